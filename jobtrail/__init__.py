@@ -1,0 +1,1 @@
+"""Says why a Slurm GPU job died: the node, the GPU, the fault and the evidence."""

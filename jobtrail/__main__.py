@@ -1,0 +1,3 @@
+from jobtrail.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Job and node transition tables, and the folds that apply them. No I/O."""

@@ -1,0 +1,145 @@
+"""One attempt's facts, where several feeds describe it: each field comes from the feed that ranks highest."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TypeVar
+
+from jobtrail.fsm.grouping import PRECEDENCE, SAME_MOMENT, Group, started_at
+from jobtrail.fsm.job_table import ending, step
+from jobtrail.schemas.hosts import host_key
+from jobtrail.schemas.jobs import Allocation, EventKind, JobEvent, JobState, Source
+
+T = TypeVar("T")
+
+
+class Reconciled:
+    def __init__(self, group: Group) -> None:
+        self.events = group.events
+        self.submit = group.submit
+        self.opened = group.opened
+        self._ranked = sorted(group.events, key=lambda event: PRECEDENCE[event.source])
+
+    def best(self, field: Callable[[JobEvent], T | None]) -> T | None:
+        return next((value for event in self._ranked if (value := field(event)) not in (None, "", ())), None)
+
+    def latest(self, field: Callable[[JobEvent], T | None]) -> T | None:
+        """For a field that can be changed while the job runs."""
+        return next((value for event in reversed(self.events) if (value := field(event)) is not None), None)
+
+    def of_kind(self, *kinds: EventKind) -> list[JobEvent]:
+        return [event for event in self.events if event.kind in kinds]
+
+    @cached_property
+    def name(self) -> str:
+        # Accounting turns a double quote into a backtick, so any other feed's spelling is better.
+        intact = self.best(lambda event: event.name if event.source is not Source.ACCOUNTING else None)
+        return intact or self.best(lambda event: event.name) or ""
+
+    @cached_property
+    def user(self) -> str:
+        return self.best(lambda event: event.user) or ""
+
+    @cached_property
+    def end(self) -> JobEvent | None:
+        ends = [event for event in self._ranked if event.kind is EventKind.END]
+        # A requeue follows a preemption or a node failure, and says less than they do.
+        return min(
+            ends,
+            key=lambda e: (PRECEDENCE[e.source], e.time.replace(microsecond=0), e.state is JobState.REQUEUED),
+            default=None,
+        )
+
+    @cached_property
+    def resizes(self) -> list[JobEvent]:
+        return sorted(distinct_moments([e for e in self._ranked if e.kind is EventKind.RESIZE]), key=lambda e: e.time)
+
+    @cached_property
+    def start(self) -> datetime | None:
+        starts = [(event, start) for event in self._ranked if (start := started_at(event))]
+        if not self.resizes:
+            return starts[0][1] if starts else None
+        # After a resize Slurm reports the resize as the start, but its elapsed time covers the whole run.
+        before = [start for _, start in starts if start < self.resizes[0].time]
+        if before:
+            return before[0]
+        whole_run = self.best(lambda event: event.time - timedelta(seconds=event.elapsed) if event.elapsed else None)
+        return whole_run or self.resizes[0].time
+
+    @cached_property
+    def ran(self) -> bool:
+        if self.start or self.nodes:
+            return True
+        return bool(self.end and self.end.state and step(JobState.PENDING, ending(self.end.state)) is None)
+
+    @cached_property
+    def nodes(self) -> tuple[str, ...]:
+        """Every node that the attempt held at some time."""
+        return tuple(dict.fromkeys(node for nodes, _ in self._segments for node in nodes))
+
+    @cached_property
+    def _segments(self) -> list[tuple[tuple[str, ...], datetime | None]]:
+        """The node sets in turn, each with the time at which it was given up."""
+        end = self.end.time if self.end else None
+        if not self.resizes:
+            return [(self.best(lambda event: event.nodes) or (), end)]
+        last = self.resizes[-1]
+        after = self.best(
+            lambda event: event.nodes if event.kind is not EventKind.RESIZE and event.time >= last.time else None
+        )
+        return [*((resize.nodes, resize.time) for resize in self.resizes), (after or last.nodes, end)]
+
+    def allocations(self, keep_domain: bool) -> tuple[Allocation, ...]:
+        # With no start on record, the attempt is only known to have held its nodes as it ended.
+        began = self.start or (self.end.time if self.end else None)
+        if began is None:
+            return ()
+        spans: dict[str, tuple[datetime, datetime | None]] = {}
+        for nodes, until in self._segments:
+            for node in nodes:
+                spans[node] = (spans[node][0] if node in spans else began, until)
+            began = until or began
+        indices: dict[str, tuple[int, ...]] = {}
+        uuids: dict[str, tuple[str, ...]] = {}
+        for held in (held for event in self._ranked for held in event.gpus):
+            host = host_key(held.node, keep_domain)
+            indices[host] = indices.get(host) or held.indices
+            uuids[host] = uuids.get(host) or held.uuids
+        hosts = {node: host_key(node, keep_domain) for node in spans}
+        return tuple(
+            Allocation(node, hosts[node], start, end, indices.get(hosts[node], ()), uuids.get(hosts[node], ()))
+            for node, (start, end) in spans.items()
+        )
+
+    @cached_property
+    def label(self) -> str:
+        """The id as Slurm's tools print it."""
+        if task := self.best(lambda event: event if event.array_task_id is not None else None):
+            return f"{task.array_job_id}_{task.array_task_id}"
+        if part := self.best(lambda event: event if event.het_job_id else None):
+            return f"{part.het_job_id}+{part.het_job_offset}"
+        return str(self.events[0].job_id)
+
+    @cached_property
+    def cancelled_by(self) -> str | None:
+        if not self.end or self.end.state is not JobState.CANCELLED:
+            return None
+        # An earlier request may have been only a signal, or refused.
+        requests = [e for e in self.of_kind(EventKind.CANCEL_REQUEST) if e.time <= self.end.time + SAME_MOMENT]
+        named = self.best(lambda event: event.actor if event.kind is EventKind.END else None)
+        return named or (requests[-1].actor if requests else None)
+
+
+def distinct_moments(events: list[JobEvent]) -> list[JobEvent]:
+    """Keeps the first of each set of events that are one occurrence told twice."""
+    kept: list[JobEvent] = []
+    for event in events:
+        if not any(same_occurrence(event, other) for other in kept):
+            kept.append(event)
+    return kept
+
+
+def same_occurrence(one: JobEvent, other: JobEvent) -> bool:
+    apart = abs(one.time - other.time)
+    tolerance = timedelta() if one.source is other.source else SAME_MOMENT
+    return one.kind is other.kind and one.state is other.state and apart <= tolerance

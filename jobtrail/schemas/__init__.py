@@ -1,0 +1,1 @@
+"""The records that every other layer shares. No I/O."""

@@ -1,0 +1,175 @@
+"""Job events as they are stored, and the attempts that they fold into."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class JobState(StrEnum):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    SUSPENDED = "SUSPENDED"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    TIMEOUT = "TIMEOUT"
+    NODE_FAIL = "NODE_FAIL"
+    PREEMPTED = "PREEMPTED"
+    REQUEUED = "REQUEUED"
+    OUT_OF_MEMORY = "OUT_OF_MEMORY"
+    BOOT_FAIL = "BOOT_FAIL"
+    DEADLINE = "DEADLINE"
+
+
+LIVE_STATES = (JobState.PENDING, JobState.RUNNING, JobState.SUSPENDED)
+END_STATES = tuple(state for state in JobState if state not in LIVE_STATES)
+MAX_JOB_ID = 2**53
+
+
+class EventKind(StrEnum):
+    """Declared in the order in which events of one instant are folded."""
+
+    SUBMIT = "JobSubmit"
+    START = "JobStart"
+    GPUS = "JobGpus"
+    SUSPEND = "JobSuspend"
+    RESUME = "JobResume"
+    RESIZE = "JobResize"
+    CANCEL_REQUEST = "JobCancelRequest"
+    END = "JobEnd"
+    GONE = "JobGone"
+
+
+class Source(StrEnum):
+    """Declared in order of precedence: where feeds disagree, the first one wins."""
+
+    ACCOUNTING = "accounting"
+    JOBCOMP = "jobcomp"
+    FEED = "feed"
+    SNAPSHOT = "snapshot"
+    CONTROLLER_LOG = "controller_log"
+    PROLOG = "prolog"
+
+
+# These add detail to attempts that the job records establish. They open none of their own.
+ANNOTATING_SOURCES = (Source.CONTROLLER_LOG, Source.PROLOG)
+
+
+class NodeGpus(Struct, frozen=True):
+    node: str
+    indices: tuple[int, ...] = ()
+    uuids: tuple[str, ...] = ()
+
+
+class JobEvent(Struct, frozen=True, omit_defaults=True):
+    """One statement by one feed about one job. Whatever the feed does not say is left empty."""
+
+    job_id: int
+    kind: EventKind
+    source: Source
+    time: datetime
+    cluster: str = ""
+    submit: datetime | None = None
+    start: datetime | None = None
+    state: JobState | None = None
+    nodes: tuple[str, ...] = ()
+    name: str = ""
+    user: str = ""
+    account: str = ""
+    partition: str = ""
+    exit_code: str | None = None
+    failed_node: str | None = None
+    actor: str | None = None
+    detail: str = ""
+    time_limit: int | None = None
+    elapsed: int | None = None
+    gpu_count: int | None = None
+    gpus: tuple[NodeGpus, ...] = ()
+    sluid: str = ""
+    array_job_id: int | None = None
+    array_task_id: int | None = None
+    het_job_id: int | None = None
+    het_job_offset: int | None = None
+    # The feed wrote only `10_2`, so job_id is the array's id and not the task's own.
+    names_task_only: bool = False
+
+
+class Transition(Struct, frozen=True):
+    time: datetime
+    event: str
+    from_state: JobState
+    to_state: JobState
+    accepted: bool
+    inferred: bool
+    source: Source
+    detail: str
+
+
+class Allocation(Struct, frozen=True):
+    """A node that an attempt held. `host` is the name under which telemetry and logs are stored."""
+
+    node: str
+    host: str
+    start: datetime
+    end: datetime | None
+    gpu_indices: tuple[int, ...] = ()
+    gpu_uuids: tuple[str, ...] = ()
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    cluster: str = ""
+    job_id: int
+    attempt: int = 1
+    # Unlike the attempt's number, this does not shift when earlier attempts arrive.
+    attempt_id: str
+    label: str
+    name: str = ""
+    user: str = ""
+    account: str = ""
+    partition: str = ""
+    state: JobState
+    nodes: tuple[str, ...] = ()
+    submit: datetime | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    exit_code: str | None = None
+    failed_node: str | None = None
+    cancelled_by: str | None = None
+    gpu_count: int | None = None
+    time_limit: int | None = None
+    sluids: tuple[str, ...] = ()
+    start_inferred: bool = False
+    # An attempt that has not ended is stuck once the feeds have passed this time.
+    stuck_after: datetime | None = None
+    allocations: tuple[Allocation, ...] = ()
+    transitions: tuple[Transition, ...] = ()
+
+    @property
+    def anchor(self) -> datetime:
+        """A time that tells this attempt from the job's others."""
+        return self.start or self.end or self.transitions[0].time
+
+
+class JobFold(Struct, frozen=True):
+    """All that is known of one job id, stored as one row so that a later fold replaces it whole."""
+
+    job_id: int
+    # How many distinct events were folded. Events are never removed, so a fuller fold always wins.
+    version: int
+    first_time: datetime
+    last_time: datetime
+    hosts: tuple[str, ...]
+    attempts: tuple[Attempt, ...]
+
+
+class Tenancy(Struct, frozen=True):
+    """An attempt's stay on a node, as its neighbours see it."""
+
+    job_id: int
+    cluster: str
+    attempt_id: str
+    state: JobState
+    host: str
+    start: datetime
+    end: datetime | None

@@ -1,0 +1,145 @@
+"""Every setting. Flags win over JOBTRAIL_* variables, which win over the configuration file."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
+
+from jobtrail.schemas.errors import InputError
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        spelling = next((zone for zone in available_timezones() if zone.lower() == name.lower()), None)
+    if spelling is None:
+        raise InputError(f"unknown time zone {name!r}: use an IANA name such as Europe/Berlin or UTC")
+    return ZoneInfo(spelling)
+
+
+ZoneName = Annotated[str, AfterValidator(lambda name: zone_named(name).key)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class SourceOptions(Strict):
+    """What a topic or a file does not say about itself."""
+
+    format: str | None = None
+    cluster: str = ""
+    timezone: ZoneName | None = None
+    node: str | None = None
+    year: Annotated[int, Field(ge=2000, le=2099)] | None = None
+    host_label: str | None = None
+
+
+class KafkaSettings(Strict):
+    brokers: str | None = None
+    topics: list[str] = []
+    group: str = "jobtrail"
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    key_password: SecretStr | None = None
+    batch_messages: int = Field(default=50_000, ge=1)
+    batch_seconds: float = Field(default=0.25, gt=0)
+    session_timeout_seconds: float = Field(default=10, gt=0)
+    max_bad_run: int = Field(default=100_000, ge=1)
+
+
+class RetentionSettings(Strict):
+    """Days that raw records are kept after both their own time and their arrival. 0 keeps them for good."""
+
+    sample_days: int = Field(default=14, ge=0)
+    log_days: int = Field(default=30, ge=0)
+
+
+class NotifySettings(Strict):
+    topic: str | None = None
+    webhook: SecretStr | None = None
+    max_age_minutes: float = Field(default=60, gt=0)
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.topic or self.webhook)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="JOBTRAIL_", env_nested_delimiter="__", extra="forbid", frozen=True)
+
+    db: SecretStr = Field(default_factory=lambda: SecretStr(str(user_data_path("jobtrail") / "db")))
+    timezone: ZoneName | None = None
+    keep_domain: bool = False
+    restart_after_cancel: bool = False
+    look_ahead_minutes: float = Field(default=15, ge=0, le=1440)
+    running_job_seconds: float = Field(default=30, ge=0)
+    signature_files: list[Path] = []
+    metric_files: list[Path] = []
+    gpu_stats_dir: Path | None = None
+    kafka: KafkaSettings = KafkaSettings()
+    topics: dict[str, SourceOptions] = {}
+    retention: RetentionSettings = RetentionSettings()
+    notify: NotifySettings = NotifySettings()
+
+    def topic_options(self, topic: str) -> SourceOptions:
+        options = self.topics.get(topic, SourceOptions())
+        return options.model_copy(update={"timezone": options.timezone or self.timezone})
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """`flags` holds what the command line set; a None there means that it was not given."""
+    from_file = read_toml(config) if config else {}
+
+    class Layered(Settings):
+        @classmethod
+        def settings_customise_sources(cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any) -> Any:
+            return sources["init_settings"], sources["env_settings"], InitSettingsSource(settings_cls, from_file)
+
+    try:
+        return Layered(**_given(flags))
+    except ValidationError as error:
+        raise InputError(f"bad setting: {describe(error)}") from None
+    except SettingsError as error:
+        raise InputError(f"bad JOBTRAIL_* variable (lists and tables are written as JSON): {error}") from None
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _given(value) if isinstance(value, dict) else value for key, value in flags.items() if value is not None
+    }
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path} as UTF-8 TOML: {error}") from None
+
+
+def validated(model: type[ModelT], data: Any, what: str) -> ModelT:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise InputError(f"{what}: {describe(error)}") from None
+
+
+def describe(error: ValidationError) -> str:
+    """Names each field and what is wrong with it, and leaves out the value, which may be a secret."""
+    problems = (
+        ": ".join(filter(None, (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, "))))
+        for item in error.errors()[:5]
+    )
+    return "; ".join(problems)
