@@ -1,0 +1,113 @@
+"""Turns a series of samples into health events: a changed Xid gauge, a grown counter, a passed limit."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from jobtrail.health.rules import Metric, Rules, Watch
+from jobtrail.health.xid import xid_event
+from jobtrail.schemas.health import HealthEvent, Origin, Role, Severity
+from jobtrail.schemas.telemetry import WatchedSeries
+
+XID = "xid"
+# How far back the previous sample may lie. After a longer gap a value's age is unknown.
+LOOK_BACK = timedelta(minutes=15)
+_CHANGES_ONLY = ("growth", "rises_to", "falls_below")
+
+
+def watch_floors(rules: Rules) -> dict[str, float | None]:
+    """For each watched metric, the least value that matters, or None where only a change does."""
+    floors: dict[str, float | None] = {XID: 1}
+    for name, metric in rules.metrics.items():
+        if metric.watch:
+            levels = [_floor(watch) for watch in metric.watch if watch.on not in _CHANGES_ONLY]
+            floors[name] = (min(levels) if len(levels) == len(metric.watch) else 0) if levels else None
+    return floors
+
+
+def _floor(watch: Watch) -> float:
+    lowest_bit = int(watch.value) & -int(watch.value)
+    return lowest_bit if watch.on == "bits" else watch.value
+
+
+def series_events(series: WatchedSeries, rules: Rules) -> Iterator[HealthEvent]:
+    previous: tuple[datetime, float] | None = None
+    # Two values for one instant come sorted, so the larger is kept.
+    for millisecond, milli in dict(series.points).items():
+        time, value = _moment(millisecond), milli / 1000
+        if previous and time - previous[0] > LOOK_BACK:
+            previous = None
+        if series.metric == XID:
+            event = _xid_change(series, previous, time, int(value))
+        else:
+            event = _watched(series.metric, rules.metrics[series.metric], previous, time, value)
+        if event:
+            gpu = series.gpu if series.gpu >= 0 else None
+            yield replace(event, gpu=gpu, gpu_uuid=series.uuid, pci=series.pci, subject=series.port)
+        previous = time, value
+
+
+def _moment(millisecond: int) -> datetime:
+    return datetime.fromtimestamp(millisecond / 1000, UTC)
+
+
+def _xid_change(
+    series: WatchedSeries, previous: tuple[datetime, float] | None, time: datetime, code: int
+) -> HealthEvent | None:
+    """The gauge keeps its last code, so only a change is an event."""
+    if code == 0 or (previous and previous[1] == code):
+        return None
+    event = xid_event(code, time, Origin.METRIC, f"the Xid gauge changed to {code}")
+    if previous:
+        return replace(event, since=previous[0])
+    # Newer DCGM has no row at all for a healthy GPU, so earlier scrapes without one also date the change.
+    scrapes = [
+        moment for moment in map(_moment, series.scrapes) if time - LOOK_BACK <= moment < time - timedelta(seconds=1)
+    ]
+    if len(scrapes) >= 2:
+        return replace(event, since=max(scrapes))
+    return replace(
+        event,
+        signature="xid_gauge_old",
+        severity=Severity.INFO,
+        role=Role.CORRECTED,
+        summary=f"The Xid gauge already read {code}, from a fault of unknown age",
+        message=f"the Xid gauge read {code} when first seen",
+    )
+
+
+def _watched(
+    name: str, metric: Metric, previous: tuple[datetime, float] | None, time: datetime, value: float
+) -> HealthEvent | None:
+    before = previous[1] if previous else None
+    watch = next((watch for watch in metric.watch if _fires(watch, before, value)), None)
+    if watch is None:
+        return None
+    shown = f"{int(value):#x}" if watch.on == "bits" else f"{value:g}"
+    is_change = watch.on in _CHANGES_ONLY
+    return HealthEvent(
+        time=time,
+        last_time=time,
+        since=previous[0] if previous and is_change else None,
+        count=min(round(value - before), 2**31) if watch.on == "growth" and before is not None else 1,
+        origin=Origin.METRIC,
+        signature=f"{name}_{watch.role}_{watch.severity}",
+        message=f"{name} went from {before:g} to {shown}" if is_change else f"{name} was {shown} {metric.unit}",
+        **watch.model_dump(exclude={"on", "value"}),
+    )
+
+
+def _fires(watch: Watch, before: float | None, value: float) -> bool:
+    if watch.on == "at_least":
+        return value >= watch.value
+    if watch.on == "bits":
+        return bool(int(value) & int(watch.value))
+    if before is None:
+        return False
+    if watch.on == "growth":
+        # A fall is a reset, and growth is counted again from the new value.
+        return value - before >= watch.value
+    if watch.on == "rises_to":
+        return before < watch.value <= value
+    return value < watch.value <= before

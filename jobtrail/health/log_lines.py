@@ -1,0 +1,75 @@
+"""Turns a log line into a health event, if any rule knows it."""
+
+import re
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from jobtrail.health import xid
+from jobtrail.health.reasons import read_reason
+from jobtrail.health.rules import Rules, Signature
+from jobtrail.schemas.health import Cause, HealthEvent, Origin
+from jobtrail.schemas.hosts import pci_key
+
+MAX_QUOTED = 1000
+
+
+def candidate_pattern(rules: Rules) -> str:
+    """One expression that matches every line that `classify` knows, so the store can pass over the rest."""
+    patterns = [xid.XID_LINE.pattern, xid.FABRIC_MANAGER_LINE.pattern, *(rule.pattern for rule in rules.signatures)]
+    return "|".join(f"(?:{re.sub(r'[(][?]P<[^>]+>', '(?:', pattern)})" for pattern in patterns)
+
+
+def classify(message: str, program: str, time: datetime, rules: Rules) -> HealthEvent | None:
+    quoted = message[:MAX_QUOTED]
+    if match := xid.XID_LINE.search(message):
+        return replace(xid.xid_event(int(match["code"]), time, Origin.LOG, quoted, match["pci"]), program=program)
+    if match := xid.FABRIC_MANAGER_LINE.search(message):
+        event = xid.xid_event(int(match["code"]), time, Origin.LOG, quoted)
+        return replace(event, category="fabric_manager", program=program)
+    for signature in rules.signatures:
+        if match := signature.regex.search(message):
+            return _event(signature, match, program, time, rules)
+    return None
+
+
+def _event(signature: Signature, match: re.Match[str], program: str, time: datetime, rules: Rules) -> HealthEvent:
+    found = {name: value for name, value in match.groupdict().items() if value}
+    # NCCL and PyTorch can start a message after a long progress bar.
+    begin = match.start() if match.end() > MAX_QUOTED else 0
+    event = HealthEvent(
+        time=time,
+        last_time=time,
+        origin=Origin.LOG,
+        signature=signature.name,
+        category=signature.category,
+        severity=signature.severity,
+        role=signature.role,
+        cause=signature.cause,
+        summary=signature.summary,
+        message=match.string[begin : begin + MAX_QUOTED],
+        action=signature.action,
+        program=program,
+        gpu=_small_number(found.get("gpu"), 3),
+        pci=pci_key(found.get("pci", "")),
+        subject=found.get("subject", "").strip(),
+        job=found.get("job", ""),
+        waited=waited // 1000 if (waited := _small_number(found.get("waited_ms"), 9)) else None,
+    )
+    if "reason" not in found:
+        return event
+    reason = found["reason"][:MAX_QUOTED]
+    finding = read_reason(reason, rules)
+    return replace(
+        event,
+        cause=signature.cause if finding.cause in (Cause.UNKNOWN, Cause.NONE) else finding.cause,
+        summary=f"{signature.summary}: {' '.join(reason.split())}",
+        subject=reason.partition(":")[0],
+        code=finding.code,
+        gpu=finding.gpu,
+        gpu_uuid=finding.gpu_uuid,
+    )
+
+
+def _small_number(text: str | None, digits: int) -> int | None:
+    return int(text) if text and text.isdecimal() and len(text) <= digits else None

@@ -1,0 +1,85 @@
+"""Reads a drain reason or a failed check's text, and turns a node's state history into health events."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from jobtrail.health import xid
+from jobtrail.health.rules import Rules
+from jobtrail.schemas.health import Cause, HealthEvent, Origin, Role, Severity
+from jobtrail.schemas.nodes import OUT_OF_SERVICE, NodeChange, NodeState
+
+_XID = re.compile(r"\bs?xid\W{0,3}(?:error\W{0,3})?(\d{1,5})\b", re.IGNORECASE)
+# Not `gpu-004` or `gpu004`, which are node names.
+_GPU = re.compile(r"\bGPU(?: #?| index |=|:|)(\d|[1-9]\d)\b(?![:/])", re.IGNORECASE)
+_UUID = re.compile(r"\bGPU-[0-9a-f]{8}-[0-9a-f-]{27}")
+
+
+class Finding(NamedTuple):
+    cause: Cause
+    code: int | None
+    gpu: int | None
+    gpu_uuid: str
+
+
+def read_reason(text: str, rules: Rules) -> Finding:
+    code = int(match[1]) if (match := _XID.search(text)) else None
+    if code and xid.look_up(code).role in (Role.LETHAL, Role.AMBIGUOUS, Role.CORRECTED):
+        cause = xid.look_up(code).cause
+    else:
+        cause = next((rule.cause for rule in rules.reasons if re.search(rule.pattern, text, re.I)), Cause.UNKNOWN)
+    gpu, uuid = _GPU.search(text), _UUID.search(text)
+    return Finding(cause, code, int(gpu[1]) if gpu else None, uuid[0] if uuid else "")
+
+
+def node_state_events(changes: Iterable[NodeChange], rules: Rules) -> Iterator[tuple[str, HealthEvent]]:
+    """(cluster, event) for each drain, down, new reason and return to service."""
+    last_reason: dict[str, str] = {}
+    for change in changes:
+        retold = change.state is change.from_state and last_reason.get(change.cluster) == change.reason
+        last_reason[change.cluster] = change.reason
+        if change.state in OUT_OF_SERVICE and not retold:
+            yield change.cluster, _taken_out(change, rules)
+        elif change.state not in OUT_OF_SERVICE and change.from_state in OUT_OF_SERVICE:
+            yield change.cluster, _returned(change)
+
+
+def _taken_out(change: NodeChange, rules: Rules) -> HealthEvent:
+    finding = read_reason(change.reason, rules)
+    is_down = change.state is NodeState.DOWN
+    if finding.cause is Cause.NONE:
+        severity = Severity.INFO
+    else:
+        severity = Severity.WARNING if finding.cause is Cause.UNKNOWN and not is_down else Severity.FAULT
+    return HealthEvent(
+        time=change.time,
+        last_time=change.time,
+        origin=Origin.SCHEDULER,
+        signature="node_down" if is_down else "node_drain",
+        category="node_down" if is_down else "node_drain",
+        severity=severity,
+        role=Role.CHECK,
+        cause=finding.cause,
+        summary=f"{'Set down' if is_down else 'Drained'}: {change.reason or 'no reason given'}",
+        message=change.reason,
+        program="slurmctld",
+        code=finding.code,
+        gpu=finding.gpu,
+        gpu_uuid=finding.gpu_uuid,
+    )
+
+
+def _returned(change: NodeChange) -> HealthEvent:
+    return HealthEvent(
+        time=change.time,
+        last_time=change.time,
+        origin=Origin.SCHEDULER,
+        signature="node_resume",
+        category="node_resume",
+        severity=Severity.INFO,
+        role=Role.RECOVERY,
+        cause=Cause.NONE,
+        summary="Returned to service",
+        message=f"returned to service as {change.slurm_state}",
+        program="slurmctld",
+    )
