@@ -1,0 +1,1 @@
+"""From Kafka or a file to stored facts."""

@@ -1,0 +1,58 @@
+"""How every Kafka client here connects."""
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from jobtrail.schemas.errors import BrokerError, InputError
+from jobtrail.schemas.settings import KafkaSettings
+
+
+def connection_options(settings: KafkaSettings) -> dict[str, Any]:
+    if not settings.brokers:
+        raise InputError("no Kafka broker is set: give --kafka HOST:PORT, or kafka.brokers in the configuration")
+    options: dict[str, Any] = {
+        "bootstrap_servers": settings.brokers,
+        "client_id": "jobtrail",
+        "security_protocol": settings.security_protocol,
+    }
+    if settings.security_protocol.endswith("SSL"):
+        options["ssl_context"] = _tls_context(settings)
+    if settings.security_protocol.startswith("SASL"):
+        if not settings.username or not settings.password:
+            raise InputError("SASL needs kafka.username and kafka.password")
+        options["sasl_mechanism"] = settings.sasl_mechanism
+        options["sasl_plain_username"] = settings.username
+        options["sasl_plain_password"] = settings.password.get_secret_value()
+    return options
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.cert_file:
+            password = settings.key_password.get_secret_value() if settings.key_password else ""
+            context.load_cert_chain(settings.cert_file, settings.key_file, password)
+    except OSError as error:
+        raise InputError(f"cannot load kafka.ca_file, kafka.cert_file or kafka.key_file: {error}") from None
+    return context
+
+
+def broker_error(settings: KafkaSettings, error: BaseException) -> BrokerError:
+    return BrokerError(f"Kafka at {settings.brokers} ({settings.security_protocol}): {error}")
+
+
+@asynccontextmanager
+async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
+    producer = AIOKafkaProducer(**connection_options(settings), acks="all", enable_idempotence=True, **options)
+    try:
+        await producer.start()
+        yield producer
+    except KafkaError as error:
+        raise broker_error(settings, error) from None
+    finally:
+        await producer.stop()

@@ -1,0 +1,71 @@
+"""Reads the times that feeds write, and places those that lack a zone or a year."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from jobtrail.ingest.batch import MissingOptionError
+from jobtrail.schemas.errors import InputError
+from jobtrail.schemas.times import from_epoch, to_utc
+
+# journalctl prints month names in the locale of whoever ran it.
+_MONTH_NAMES = (
+    "jan ene janv gen|feb fev fév févr|mar mär mrz mars|apr abr avr avril|may mai mag|jun juin giu|jul juil lug|"
+    "aug ago août|sep sept set|oct okt out ott|nov|dec dez dic déc"
+)
+MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split("|"), 1) for name in names.split()}
+_EPOCH = re.compile(r"\d{9,19}(?:\.\d+)?")
+_YEAR_FIRST = re.compile(r"(\d{4})[/.](\d\d)[/.](\d\d)(?=[ T_])")
+
+
+def epoch_milliseconds(number: float) -> float:
+    """Collectors write seconds, milli-, micro- or nanoseconds with no marker. In this century the size tells."""
+    if number < 1e11:
+        return round(number * 1000) if number > 0 else 0
+    return number // (1 if number < 1e14 else 1000 if number < 1e17 else 1_000_000)
+
+
+@lru_cache(maxsize=4096)
+def parse_time(text: str) -> datetime:
+    """ISO 8601 with or without a zone, or an epoch number. Day-first and month-first dates are ambiguous."""
+    text = text.strip()
+    if _EPOCH.fullmatch(text):
+        return from_epoch(epoch_milliseconds(float(text) if "." in text else int(text)) / 1000)
+    try:
+        if len(text) > len("2026-03-02"):
+            return datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", text).upper().replace(" UTC", "Z"))
+    except ValueError:
+        pass
+    raise InputError(f"cannot read the time {text[:40]!r}: write it as 2026-03-02T10:15:07, or in epoch seconds")
+
+
+def localise(moment: datetime, zone: ZoneInfo | None, sent: datetime | None) -> datetime:
+    if moment.tzinfo:
+        return to_utc(moment)
+    if zone is None:
+        raise MissingOptionError(
+            "its times are local and name no zone: give --timezone, such as --timezone Europe/Berlin"
+        )
+    # An hour repeats when daylight saving ends. Take the first pass, unless the message was sent in the second.
+    second_pass = moment.replace(tzinfo=zone, fold=1)
+    was_second = sent is not None and abs(sent - second_pass) < timedelta(minutes=30)
+    return to_utc(second_pass if was_second else moment.replace(tzinfo=zone))
+
+
+def without_year(month_name: str, day: str, clock: str, year: int | None, sent: datetime | None) -> datetime:
+    """A line cannot be newer than its file or its message, so it falls in the last year that allows that."""
+    month = MONTHS.get(month_name.lower().rstrip("."))
+    if month is None:
+        raise InputError(f"{month_name!r} is not a month")
+    if year is None and sent is None:
+        raise MissingOptionError("its times name no year: give --year")
+    latest = sent + timedelta(days=2) if sent and not year else None
+    for candidate in range(latest.year, latest.year - 5, -1) if latest else (year,):
+        try:
+            moment = datetime.fromisoformat(f"{candidate}-{month:02}-{int(day):02}T{clock}")
+        except ValueError:
+            continue
+        if latest is None or moment.replace(tzinfo=UTC) <= latest:
+            return moment
+    raise InputError(f"{month_name} {day} {clock} is not a date")

@@ -1,0 +1,128 @@
+"""Reads a file, or standard input, through the pipeline."""
+
+import gzip
+import hashlib
+import io
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import IO
+
+from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch, MissingOptionError
+from jobtrail.ingest.decoder import Decoded
+from jobtrail.ingest.formats.base import PROBE_BYTES, Format, Splitter
+from jobtrail.ingest.formats.registry import format_named, recognise
+from jobtrail.ingest.lines import split_lines
+from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.schemas.errors import InputError
+from jobtrail.schemas.facts import Facts
+from jobtrail.schemas.settings import SourceOptions
+
+BATCH_MESSAGES = 50_000
+
+
+@dataclass
+class FileReport:
+    name: str
+    formats: Counter[str] = field(default_factory=Counter)
+    stored: int = 0
+    skipped: int = 0
+    rejected: int = 0
+    first_rejection: str = ""
+    # Why the file, or the rest of it, was not read.
+    refusal: str = ""
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with the bytes already read from it put back, since standard input cannot seek."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._head.read(len(buffer)) or self._rest.read1(len(buffer))  # type: ignore[attr-defined]
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def ingest_file(
+    pipeline: Pipeline, stream: IO[bytes], name: str, options: SourceOptions, modified: float | None = None
+) -> FileReport:
+    report = FileReport(name)
+    try:
+        for number, batch in enumerate(_batches(stream, name, options, int((modified or time.time()) * 1000))):
+            facts = Facts()
+            decoded = pipeline.decode(batch, facts)
+            if number == 0:
+                _refuse_if_unreadable(decoded, facts)
+            pipeline.store(facts)
+            _tally(report, batch, decoded, facts)
+    except InputError as error:
+        report.refusal = str(error)
+    except (OSError, EOFError, zlib.error) as error:
+        report.refusal = f"cannot be read to its end: {error}"
+    return report
+
+
+def _batches(stream: IO[bytes], name: str, options: SourceOptions, modified: int) -> Iterator[Batch]:
+    head = stream.read(PROBE_BYTES)
+    if head.startswith(b"\x1f\x8b"):
+        stream = gzip.GzipFile(fileobj=io.BufferedReader(_Rewound(head, stream)))  # type: ignore[assignment]
+        head = stream.read(PROBE_BYTES)
+    whole: Format | None = format_named(options.format) if options.format else recognise(head)
+    split: Splitter = whole.split if whole and whole.split else split_lines
+    messages = split(io.BufferedReader(_Rewound(head, stream)), options)
+    first = next(messages, None)
+    if first is None:
+        return
+    # A log keeps its first line when it is copied, renamed, compressed or added to.
+    source = "file:" + hashlib.blake2b(first[1], digest_size=8).hexdigest()
+    for some in _by_size(chain([first], messages)):
+        positions, payloads = zip(*some, strict=True)
+        yield Batch(source, name, 0, options, payloads, positions, [modified] * len(some))
+
+
+def _by_size(messages: Iterator[tuple[int, bytes]]) -> Iterator[list[tuple[int, bytes]]]:
+    some, size = [], 0
+    try:
+        for message in messages:
+            some.append(message)
+            size += len(message[1])
+            if len(some) == BATCH_MESSAGES or size > MAX_MESSAGE_BYTES:
+                yield some
+                some, size = [], 0
+    except (OSError, EOFError, zlib.error, InputError):
+        # Keep what came before the damage.
+        if some:
+            yield some
+        raise
+    if some:
+        yield some
+
+
+def _refuse_if_unreadable(decoded: Decoded, facts: Facts) -> None:
+    """A few bad lines become dead letters. A file that is wrong as a whole is refused with nothing stored."""
+    errors = list(decoded.errors.values())
+    lacking = [error for error in errors if isinstance(error, MissingOptionError)]
+    if lacking and len(lacking) >= facts.rows:
+        raise lacking[0]
+    if errors and not facts.rows and len(errors) >= decoded.formats.total():
+        commonest = Counter(map(str, errors)).most_common(1)[0][0]
+        hint = ". It must be UTF-8 text; if it is, name its format with --format" if "any format" in commonest else ""
+        raise InputError(commonest + hint)
+
+
+def _tally(report: FileReport, batch: Batch, decoded: Decoded, facts: Facts) -> None:
+    report.formats += decoded.formats
+    report.stored += facts.rows
+    report.skipped += len(set(chain.from_iterable(facts.skipped.values())))
+    report.rejected += len(decoded.errors)
+    if decoded.errors and not report.first_rejection:
+        index = min(decoded.errors)
+        report.first_rejection = f"line {batch.positions[index]}: {decoded.errors[index]}"

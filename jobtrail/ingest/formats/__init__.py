@@ -1,0 +1,1 @@
+"""One file for each wire format. registry.py lists them."""

@@ -1,0 +1,50 @@
+"""What a wire format provides."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO, Any
+
+import msgspec
+
+from jobtrail.ingest.output import Output
+from jobtrail.schemas.settings import SourceOptions
+
+PROBE_BYTES = 65_536
+
+
+class Probe:
+    """A message, or the beginning of a file, as formats look at it to see whether it is theirs."""
+
+    def __init__(self, payload: bytes) -> None:
+        self.payload = payload
+
+    @cached_property
+    def text(self) -> str:
+        return self.payload[:PROBE_BYTES].decode("utf-8-sig", errors="replace").strip()
+
+    @cached_property
+    def document(self) -> Any:
+        try:
+            return msgspec.json.decode(self.payload.rstrip(b"\0"))
+        except (ValueError, RecursionError):
+            return None
+
+    def has(self, *keys: str) -> bool:
+        return isinstance(self.document, dict) and all(key in self.document for key in keys)
+
+
+# Cuts a file into (position, message). Each message can be decoded, and later replayed, on its own.
+Splitter = Callable[[IO[bytes], SourceOptions], Iterator[tuple[int, bytes]]]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    recognises: Callable[[Probe], bool]
+    # Raises a ValueError for a message that is bad, or of another format.
+    decode: Callable[[bytes, Output], None]
+    # A faster way to take a whole batch. Returns False, having done nothing, if any message needs `decode`.
+    decode_all: Callable[[Output], bool] | None = None
+    # For a file that is not one message a line.
+    split: Splitter | None = None

@@ -1,0 +1,65 @@
+"""Values that several of Slurm's formats spell alike."""
+
+import re
+from typing import Any
+
+from jobtrail.schemas.errors import InputError
+from jobtrail.schemas.hosts import expand_hosts
+from jobtrail.schemas.jobs import MAX_JOB_ID, EventKind, JobState
+
+_NO_NODES = ("", "(null)", "none", "none assigned", "n/a")
+# 7, 10_1(14), 11+1(12), 10_* and 10_[5-6,8-9%2]
+JOB_ID = r"\d{1,15}(?:_(?:\d{1,10}|\*|\[[^\]]*\])|\+\d{1,9})?(?:\(\d{1,15}\))?"
+_JOB_ID = re.compile(r"(\d{1,15})(?:_(?:(\d{1,10})|\*|\[[^\]]*\])|\+(\d{1,9}))?(?:\((\d{1,15})\))?", re.ASCII)
+_TRES_GPUS = re.compile(r"(?:^|,)(?:gres[/:])?gpu(:[^=,]+?)?[=:](\d{1,9})(?=$|[,(])")
+_STATES = {
+    **{state.value: state for state in JobState},
+    **dict.fromkeys(("REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT"), JobState.REQUEUED),
+    **dict.fromkeys(("CANCELED", "REVOKED"), JobState.CANCELLED),
+    **dict.fromkeys(("CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "STAGE_OUT"), JobState.RUNNING),
+    "RESV_DEL_HOLD": JobState.PENDING,
+    "LAUNCH_FAILED": JobState.FAILED,
+}
+
+
+def job_state(word: str) -> JobState:
+    if state := _STATES.get(word.strip().upper()):
+        return state
+    raise InputError(f"{word[:40]!r} is not a Slurm job state")
+
+
+def completion(word: str) -> tuple[EventKind, JobState | None]:
+    """What a jobcomp record's state means. PENDING there is a job that has just been requeued."""
+    if word.upper() == "RESIZING":
+        return EventKind.RESIZE, None
+    state = job_state(word)
+    if state in (JobState.RUNNING, JobState.SUSPENDED):
+        raise InputError(f"a job cannot end as {state}")
+    return EventKind.END, JobState.REQUEUED if state is JobState.PENDING else state
+
+
+def job_identity(text: str, raw_id: int | None = None) -> dict[str, Any]:
+    """The JobEvent fields that an id such as `10_1(14)` gives."""
+    match = _JOB_ID.fullmatch(text.strip())
+    if not match or not 0 < int(match[1]) < MAX_JOB_ID:
+        raise InputError(f"{text[:40]!r} is not a job id")
+    first, task, offset, own = (int(group) if group else None for group in match.groups())
+    own = raw_id or own
+    if task is not None:
+        return {"job_id": own or first, "array_job_id": first, "array_task_id": task, "names_task_only": not own}
+    if offset is not None:
+        return {"job_id": own or int(match[1]) + offset, "het_job_id": first, "het_job_offset": offset}
+    return {"job_id": own or first}
+
+
+def node_list(value: str | list[str] | None) -> tuple[str, ...]:
+    text = (",".join(value) if isinstance(value, list) else value or "").strip()
+    return () if text.lower() in _NO_NODES else expand_hosts(text)
+
+
+def gpu_count(tres: str | None) -> int | None:
+    """None where the list has no GPUs, because a site need not account for them."""
+    entries = _TRES_GPUS.findall(tres or "")
+    # A typed entry repeats the untyped one.
+    untyped = [int(count) for gpu_type, count in entries if not gpu_type]
+    return untyped[0] if untyped else min(sum(int(count) for _, count in entries), 2**31) or None

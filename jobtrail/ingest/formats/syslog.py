@@ -1,0 +1,66 @@
+"""Syslog as text: rsyslog's default file format, RFC 3164 and RFC 5424."""
+
+import re
+from datetime import datetime
+
+from jobtrail.ingest.clock import MONTHS, without_year
+from jobtrail.ingest.formats import slurmctld_log
+from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.output import Output
+from jobtrail.schemas.errors import InputError
+
+# The host may be missing, and so may the tag.
+_HOST_TAG_TEXT = r" +(?:(?P<host>[^\s\[]*[^\s:\]]) +)?(?:(?P<program>[^\s:\[]+)(?:\[[^\]]*\])?:(?: +|$))?(?P<text>.*)"
+_ISO_TIME = r"(?P<time>\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:[Zz]|[+-]\d\d:?\d\d)?)"
+_FILE_FORMAT = re.compile(rf"(?:<\d{{1,3}}>)?{_ISO_TIME}{_HOST_TAG_TEXT}")
+_RFC_3164 = re.compile(
+    rf"(?:<\d{{1,3}}>)?(?P<month>(?i:{'|'.join(MONTHS)}))\.? +(?P<day>\d\d?) (?:(?P<year>\d{{4}}) )?"
+    rf"(?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?){_HOST_TAG_TEXT}"
+)
+_RFC_5424 = re.compile(
+    r'<\d{1,3}>1 (?P<time>\S+) (?P<host>\S+) (?P<program>\S+) \S+ \S+ (?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'
+    r"(?: +\ufeff?|$)(?P<text>.*)"
+)
+_UPTIME = re.compile(r"\[ *\+?\d+\.\d+\] *(?:\[ *[TC]\d+\] *)?")
+_JOURNAL_MARKER = re.compile(r"-- (?:Boot|Reboot|Logs begin|Journal begins|No entries)")
+
+
+def match_line(line: str) -> re.Match[str] | None:
+    return _FILE_FORMAT.match(line) or _RFC_3164.match(line) or _RFC_5424.match(line)
+
+
+def read_line(line: str, out: Output) -> None:
+    if match := match_line(line) or match_line(line.lstrip("\ufeff \t")):
+        read_match(match, out)
+    elif _JOURNAL_MARKER.match(line):
+        out.skip("a marker that journalctl adds")
+    else:
+        raise InputError("not a syslog line: it must begin with an RFC 3339 or RFC 3164 time, or an RFC 5424 header")
+
+
+def read_match(match: re.Match[str], out: Output, default_host: str | None = None) -> None:
+    if match.re is _RFC_3164:
+        year = int(match["year"]) if match["year"] else out.options.year
+        time = out.localise(without_year(match["month"], match["day"], match["clock"], year, out.sent))
+    else:
+        time = out.time(match["time"])
+    read_entry(match["host"] or default_host, time, match["program"] or "", match["text"], out)
+
+
+def read_entry(host: str | None, time: datetime, program: str, text: str, out: Output) -> None:
+    """Every log format ends here, once it has opened its envelope."""
+    if program == "slurmctld":
+        # These quote other nodes' faults, which are not the controller's own.
+        slurmctld_log.read_message(text.removeprefix("slurmctld: "), time, out)
+        return
+    text = text.strip()
+    if uptime := _UPTIME.match(text):
+        text = text[uptime.end() :]
+    out.log_line(host, time, program, text)
+
+
+def recognises(probe: Probe) -> bool:
+    return match_line(probe.text) is not None or bool(_JOURNAL_MARKER.match(probe.text))
+
+
+FORMAT = Format("syslog", recognises, lambda payload, out: out.each_line(payload, read_line))

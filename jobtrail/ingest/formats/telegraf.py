@@ -1,0 +1,117 @@
+"""Telegraf's two serialisers: JSON, and InfluxDB line protocol."""
+
+import math
+import re
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from jobtrail.ingest.clock import epoch_milliseconds
+from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.output import Output
+from jobtrail.ingest.samples import NO_VALUE, Device, device_of
+from jobtrail.schemas.errors import InputError
+
+_WORDS = {"yes": 1.0, "active": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "not active": 0.0, "false": 0.0, "f": 0.0}
+_TOKEN = r"(?:[^\s,=\\]|\\.)++"
+_FIELD = re.compile(rf'({_TOKEN})=("(?:[^"\\]|\\.)*+"|[^\s,"]++)')
+_LINE = re.compile(
+    rf"((?:[^\s\\{{]|\\.)(?:[^\s\\]|\\.)*+) +({_FIELD.pattern}(?:,{_FIELD.pattern})*+)(?: +(?P<time>-?\d+))?\s*"
+)
+_SERIES_PART = re.compile(r"(?:[^,\\]|\\.)++")
+_TAG = re.compile(rf"({_TOKEN})=(.*)")
+_ESCAPE = re.compile(r"\\([ ,=\\])")
+
+
+class _Metric(msgspec.Struct, gc=False):
+    name: str = ""
+    fields: dict[str, Any] | None = None
+    tags: dict[str, Any] = {}
+    timestamp: int | float | str | None = None
+    # The HTTP and file outputs wrap a batch like this.
+    metrics: "list[_Metric] | None" = None
+
+
+_JSON = msgspec.json.Decoder(_Metric)
+
+
+@lru_cache(maxsize=4096)
+def _metric_name(measurement: str, field: str) -> str:
+    """The Prometheus input puts the name in the measurement (version 1) or in the field (version 2)."""
+    if field in ("gauge", "counter", "value"):
+        return measurement
+    return field if measurement.startswith("prometheus") else f"{measurement}_{field}"
+
+
+def number_in(value: Any) -> float:
+    """NaN, which is skipped and counted, for what is neither a number nor a yes or no."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return _WORDS.get(str(value).lower(), math.nan)
+
+
+def decode_json(payload: bytes, out: Output) -> None:
+    message = _JSON.decode(payload.rstrip(b"\0"))
+    for metric in [message] if message.metrics is None else message.metrics:
+        stamp = metric.timestamp
+        if metric.fields is None or stamp is None or not metric.name:
+            raise InputError("a Telegraf metric needs a name, fields and a timestamp")
+        millisecond = out.time(stamp).timestamp() * 1000 if isinstance(stamp, str) else epoch_milliseconds(stamp)
+        device = out.device(metric.tags)
+        for field, value in metric.fields.items():
+            out.sample(device, _metric_name(metric.name, field), round(millisecond), number_in(value))
+        if not metric.fields:
+            out.skip(NO_VALUE)
+
+
+@lru_cache(maxsize=2**18)
+def _tags(text: str, host_label: str | None, keep_domain: bool) -> Device:
+    tags = [_TAG.fullmatch(part) for part in _SERIES_PART.findall(text)]
+    if not all(tags) or re.search(r"(?<!\\)\s", text):
+        raise InputError("not line protocol: a tag is not key=value")
+    labels = {_ESCAPE.sub(r"\1", tag[1]): _ESCAPE.sub(r"\1", tag[2]) for tag in tags if tag}
+    return device_of(labels, keep_domain, host_label)
+
+
+def read_line(line: str, out: Output) -> None:
+    # Splitting from the right is several times faster than the grammar, and agrees with it for one plain field.
+    series, fields, stamp = pieces if len(pieces := line.rsplit(" ", 2)) == 3 else ("", "", "")
+    field, _, value = fields.partition("=")
+    if (
+        stamp.isdecimal()
+        and value
+        and field.isidentifier()
+        and '"' not in line
+        and "," not in value
+        and series[-1:] not in "\\ "
+    ):
+        pairs = [(field, value)]
+    elif line.startswith("#"):
+        return out.skip("a comment")
+    elif match := _LINE.fullmatch(line):
+        series, stamp, pairs = match[1], match["time"], _FIELD.findall(match[2])
+    else:
+        raise InputError("not line protocol: expected `measurement,tag=value field=value time`")
+    if not stamp or len(stamp) > 20:
+        raise InputError("a line-protocol metric has no usable timestamp")
+    measurement, _, tags = series.partition(",")
+    if " " in measurement.replace("\\ ", ""):
+        raise InputError("not line protocol: the measurement has a space")
+    device, millisecond = _tags(tags, out.options.host_label, out.keep_domain), epoch_milliseconds(int(stamp))
+    for field, value in pairs:
+        out.sample(device, _metric_name(measurement, field), millisecond, number_in(value.rstrip("iu").strip('"')))
+    return None
+
+
+def _is_json(probe: Probe) -> bool:
+    return probe.has("fields", "name") or probe.has("metrics")
+
+
+def _is_line_protocol(probe: Probe) -> bool:
+    return _LINE.fullmatch(probe.text.partition("\n")[0]) is not None
+
+
+JSON_FORMAT = Format("telegraf-json", _is_json, decode_json)
+LINE_FORMAT = Format("line-protocol", _is_line_protocol, lambda payload, out: out.each_line(payload, read_line))

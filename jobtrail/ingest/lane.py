@@ -1,0 +1,116 @@
+"""One topic's messages on their way from the consumer to the store.
+
+Each topic has a lane of its own, so a backlog of telemetry does not hold up job events.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+import structlog
+from aiokafka import ConsumerRecord, TopicPartition
+
+from jobtrail.ingest.batch import Batch
+from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.schemas.errors import StoreError
+from jobtrail.schemas.facts import Facts, OffsetGap
+from jobtrail.schemas.settings import SourceOptions
+
+log = structlog.get_logger()
+
+MAX_BUFFERED_BYTES = 32 * 2**20
+MAX_RETRY_SECONDS = 10
+
+Commit = Callable[[dict[TopicPartition, int]], Awaitable[None]]
+
+
+class Lane:
+    def __init__(self, topic: str, options: SourceOptions, pipeline: Pipeline, commit: Commit) -> None:
+        self.topic = topic
+        # Why the lane is not moving, if it is not.
+        self.problem = ""
+        self.halted = False
+        # Stored with the next batch, before its commit hides them.
+        self.gaps: list[OffsetGap] = []
+        self.flushing: asyncio.Task[None] | None = None
+        self._options, self._pipeline, self._commit = options, pipeline, commit
+        self._settings = pipeline.settings.kafka
+        self._bad_run = 0
+        self.discard()
+
+    def discard(self) -> None:
+        """Forgets what is buffered. It was never committed, so it will be delivered again."""
+        self._buffer: dict[int, tuple[list[bytes], list[int], list[int]]] = {}
+        self._messages = self._bytes = 0
+        self._oldest = 0.0
+
+    @property
+    def is_full(self) -> bool:
+        return self.halted or self._messages >= self._settings.batch_messages or self._bytes >= MAX_BUFFERED_BYTES
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._buffer and self.flushing is None
+
+    def add(self, partition: int, records: Sequence[ConsumerRecord]) -> None:
+        self._oldest = self._oldest or time.monotonic()
+        payloads, offsets, timestamps = self._buffer.setdefault(partition, ([], [], []))
+        values = [record.value or b"" for record in records]
+        payloads += values
+        offsets += [record.offset for record in records]
+        timestamps += [record.timestamp for record in records]
+        self._messages += len(values)
+        self._bytes += sum(map(len, values))
+
+    def flush_if_due(self, *, now: bool = False) -> None:
+        if self.flushing and self.flushing.done():
+            finished, self.flushing = self.flushing, None
+            finished.result()
+        due = now or self.is_full or time.monotonic() - self._oldest >= self._settings.batch_seconds
+        if self._buffer and due and self.flushing is None and not self.halted:
+            source = f"kafka:{self.topic}"
+            batches = [
+                Batch(source, self.topic, number, self._options, *columns) for number, columns in self._buffer.items()
+            ]
+            self.discard()
+            self.flushing = asyncio.create_task(self._flush(batches))
+
+    async def _flush(self, batches: list[Batch]) -> None:
+        facts = await asyncio.to_thread(self._decode, batches)
+        if self._is_all_bad(facts, sum(len(batch.payloads) for batch in batches)):
+            return
+        facts.gaps, self.gaps = self.gaps, []
+        await self._store(facts)
+        await self._commit({TopicPartition(self.topic, batch.partition): batch.positions[-1] + 1 for batch in batches})
+
+    def _decode(self, batches: list[Batch]) -> Facts:
+        facts = Facts()
+        for batch in batches:
+            self._pipeline.decode(batch, facts)
+        return facts
+
+    def _is_all_bad(self, facts: Facts, messages: int) -> bool:
+        """A topic in the wrong format would fill the disk with dead letters. Its messages wait in Kafka instead."""
+        self._bad_run = self._bad_run + messages if len(facts.dead_letters) == messages else 0
+        if self._bad_run > self._settings.max_bad_run:
+            self.halted = True
+            self.problem = (
+                f"stopped after {self._bad_run:,} bad messages in a row ({facts.dead_letters[-1].reason}). Nothing is "
+                "lost: fix the topic's settings or raise kafka.max_bad_run, then restart"
+            )
+            log.error("topic stopped", topic=self.topic, why=self.problem)
+        return self.halted
+
+    async def _store(self, facts: Facts) -> None:
+        delay = 0.25
+        while True:
+            try:
+                await asyncio.to_thread(self._pipeline.store, facts)
+                break
+            except StoreError as error:
+                self.problem = f"paused, because the database failed: {error}"
+                log.warning("topic paused until the database works", topic=self.topic, error=str(error))
+            await asyncio.sleep(delay := min(2 * delay, MAX_RETRY_SECONDS))
+        if self.problem:
+            log.info("topic resumed", topic=self.topic)
+        self.problem = ""

@@ -1,0 +1,132 @@
+"""ClickHouse through clickhouse-connect. The embedded engine and a server differ only in how a client is made."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from queue import Empty, LifoQueue
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError
+from urllib3.exceptions import HTTPError
+
+from jobtrail.schemas.errors import InputError, StoreError
+
+DEFAULT_DATABASE = "jobtrail"
+
+# Several of these defaults have changed between ClickHouse releases, so none is left to chance.
+SESSION_SETTINGS: dict[str, Any] = {
+    "async_insert": 0,
+    "date_time_input_format": "best_effort",
+    "date_time_output_format": "iso",
+    "do_not_merge_across_partitions_select_final": 1,
+    "input_format_json_ignore_unknown_keys_in_named_tuple": 0,
+    "input_format_null_as_default": 0,
+    "insert_deduplicate": 0,
+    "join_use_nulls": 0,
+    "max_partitions_per_insert_block": 0,
+    "output_format_arrow_compression_method": "none",
+    "output_format_json_escape_forward_slashes": 0,
+    "output_format_json_quote_64bit_integers": 0,
+}
+
+
+class ClickHouse:
+    def __init__(self, connect: Callable[[], Client], database: str) -> None:
+        self._connect = connect
+        self._database = database
+        # A client runs one statement at a time, so a shared one would let a slow query block inserts.
+        self._idle: LifoQueue[Client] = LifoQueue()
+        self._created = False
+
+    def query(self, sql: str, parameters: dict[str, Any], output: str | None, read_only: bool) -> bytes:
+        with self._client(read_only) as client:
+            if output is None:
+                client.command(sql, parameters or None)
+                return b""
+            return client.raw_query(sql, parameters or None, fmt=output)
+
+    def insert(self, table: str, columns: list[str], data: bytes, data_format: str) -> None:
+        with self._client() as client:
+            client.raw_insert(table, columns, data, fmt=data_format)
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get().close()
+
+    @contextmanager
+    def _client(self, read_only: bool = False) -> Iterator[Client]:
+        try:
+            client = self._take()
+            try:
+                if read_only:
+                    client.set_client_setting("readonly", "2")
+                yield client
+            finally:
+                # A session cannot leave read-only mode.
+                if read_only:
+                    client.close()
+                else:
+                    self._idle.put(client)
+        except (ClickHouseError, HTTPError, OSError) as error:
+            raise StoreError(f"ClickHouse: {_without_noise(str(error))}") from None
+
+    def _take(self) -> Client:
+        try:
+            return self._idle.get_nowait()
+        except Empty:
+            client = self._connect()
+        # Asking first lets a user without the right to create databases use one that exists.
+        if not self._created and not client.command(f"EXISTS DATABASE {self._database}"):
+            client.command(f"CREATE DATABASE IF NOT EXISTS {self._database}")
+        self._created = True
+        client.database = self._database
+        return client
+
+
+def _without_noise(message: str) -> str:
+    return re.sub(r"Code: \d+\. DB::Exception: | \(version [^()]*(?:\([^()]*\))?\)", "", message).strip()[:1000]
+
+
+def embedded(data: Path, config: Path) -> ClickHouse:
+    def connect() -> Client:
+        options = {"config-file": str(config)}
+        return clickhouse_connect.get_client(
+            interface="chdb", path=str(data), chdb_options=options, settings=SESSION_SETTINGS
+        )
+
+    return ClickHouse(connect, DEFAULT_DATABASE)
+
+
+def server(url: str) -> ClickHouse:
+    """`https://user:password@host:8443/database?ca_cert=/path`"""
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        raise InputError("the --db URL is malformed: percent-encode special characters in its password") from None
+    database = parts.path.strip("/") or DEFAULT_DATABASE
+    options: dict[str, Any] = dict(parse_qsl(parts.query))
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise InputError("--db takes a folder, or a URL such as https://user:password@host:8443/jobtrail")
+    if not re.fullmatch(r"[A-Za-z_]\w*", database, re.ASCII):
+        raise InputError("the database name in the --db URL may have only letters, digits and underscores")
+    if options.keys() - {"ca_cert", "client_cert", "client_cert_key"}:
+        raise InputError("the --db URL takes only the options ca_cert, client_cert and client_cert_key")
+
+    def connect() -> Client:
+        return clickhouse_connect.get_client(
+            interface=parts.scheme,
+            host=parts.hostname,
+            port=port or (8443 if parts.scheme == "https" else 8123),
+            username=unquote(parts.username or "default"),
+            password=unquote(parts.password or ""),
+            settings=SESSION_SETTINGS,
+            autogenerate_session_id=False,
+            **options,
+        )
+
+    return ClickHouse(connect, database)

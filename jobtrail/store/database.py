@@ -1,0 +1,96 @@
+"""The handle that every query goes through: typed rows out, records or Arrow tables in."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+import pyarrow as pa
+
+T = TypeVar("T")
+
+# Parameters travel in the URL of an HTTP request, and ClickHouse limits each to 128 KiB.
+MAX_IDS = 5000
+MAX_HOSTS = 1000
+
+_ENCODER = msgspec.json.Encoder()
+
+
+class Backend(Protocol):
+    """ClickHouse itself, or the service that holds an embedded folder. Safe to call from any thread."""
+
+    def query(self, sql: str, parameters: dict[str, Any], output: str | None, read_only: bool) -> bytes: ...
+
+    def insert(self, table: str, columns: list[str], data: bytes, data_format: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Database:
+    """Values are always bound on the server, as `{name:Type}`. `Time` is short for our timestamp type."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def execute(self, sql: str, **parameters: Any) -> None:
+        self._query(sql, parameters, None)
+
+    def rows(self, row_type: type[T], sql: str, **parameters: Any) -> list[T]:
+        rows: list[T] = _decoder(row_type).decode_lines(self._query(sql, parameters, "JSONEachRow"))
+        return rows
+
+    def dicts(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
+        return self.rows(dict, sql, **parameters)
+
+    def tuples(self, row_type: type[T], sql: str, **parameters: Any) -> list[T]:
+        rows: list[T] = _decoder(row_type).decode_lines(self._query(sql, parameters, "JSONCompactEachRow"))
+        return rows
+
+    def column(self, value_type: type[T], sql: str, **parameters: Any) -> list[T]:
+        return [row[0] for row in self.tuples(tuple[value_type], sql, **parameters)]  # type: ignore[valid-type]
+
+    def arrow(self, sql: str, **parameters: Any) -> pa.Table | None:
+        data = self._query(sql, parameters, "ArrowStream")
+        return pa.ipc.open_stream(data).read_all() if data else None
+
+    def user_query(self, sql: str, output: str) -> bytes:
+        """A statement that somebody typed. It can read anything and change nothing."""
+        return self.backend.query(sql.strip().removesuffix(";"), {}, output, read_only=True)
+
+    def write(self, table: str, records: Sequence[msgspec.Struct]) -> None:
+        if records:
+            self.backend.insert(
+                table, list(records[0].__struct_fields__), _ENCODER.encode_lines(records), "JSONEachRow"
+            )
+
+    def write_arrow(self, table: str, rows: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, rows.schema) as writer:
+            writer.write_table(rows)
+        self.backend.insert(table, rows.column_names, sink.getvalue().to_pybytes(), "ArrowStream")
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def _query(self, sql: str, parameters: dict[str, Any], output: str | None) -> bytes:
+        bound = {name: _plain(value) for name, value in parameters.items()}
+        return self.backend.query(sql.replace(":Time}", ":DateTime64(3, 'UTC')}"), bound, output, read_only=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "milliseconds")
+    if isinstance(value, set | frozenset | tuple | list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, str) else value
+
+
+@cache
+def _decoder(row_type: Any) -> msgspec.json.Decoder[Any]:
+    # Not strict, so that ClickHouse's 0 and 1 read as booleans.
+    return msgspec.json.Decoder(row_type, strict=False)
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
