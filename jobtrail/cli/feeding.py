@@ -1,0 +1,170 @@
+"""The commands that take data in: run, ingest and demo."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jobtrail.cli.options import Config, Db, Json, Kafka, SourceZone, session
+from jobtrail.cli.terminal import console, print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from jobtrail.ingest.files import FileReport
+    from jobtrail.ingest.pipeline import Pipeline
+    from jobtrail.schemas.settings import SourceOptions
+
+
+def run(
+    kafka: Kafka = None,
+    topic: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A topic to read. Can be repeated")] = None,
+    group: Annotated[str | None, typer.Option(help="The consumer group. Default: jobtrail")] = None,
+    until_idle: Annotated[bool, typer.Option("--until-idle", help="Catch up, correlate and exit")] = False,
+    timezone: SourceZone = None,
+    db: Db = None,
+    config: Config = None,
+) -> None:
+    """Run the service: read Kafka and correlate. Without --kafka it serves what is stored."""
+    from jobtrail.service.run import run_service
+
+    flags = {"brokers": kafka, "topics": topic or None, "group": group}
+    with session(db, config, share=True, kafka=flags, timezone=timezone) as here:
+        run_service(here.database, here.settings, until_idle=until_idle)
+
+
+def ingest(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Plain or gzipped files, or - for standard input")
+    ],
+    timezone: SourceZone = None,
+    cluster: Annotated[str, typer.Option(help="The cluster, for records that name none")] = "",
+    node: Annotated[str | None, typer.Option(help="The node, for records that name no host")] = None,
+    year: Annotated[
+        int | None, typer.Option(help="The year, for logs that have none. Default: by the file's date")
+    ] = None,
+    wire_format: Annotated[str | None, typer.Option("--format", help="The format, if it is not recognised")] = None,
+    as_json: Json = False,
+    db: Db = None,
+    config: Config = None,
+) -> None:
+    """Read files, and return once the verdicts are current."""
+    from jobtrail.ingest.formats.registry import format_named
+    from jobtrail.ingest.pipeline import Pipeline
+    from jobtrail.rca.correlator import Correlator
+    from jobtrail.schemas.settings import SourceOptions, validated
+
+    if wire_format:
+        format_named(wire_format)
+    with session(db, config, timezone=timezone) as here:
+        given = {
+            "format": wire_format,
+            "cluster": cluster,
+            "node": node,
+            "year": year,
+            "timezone": here.settings.timezone,
+        }
+        options, pipeline = validated(SourceOptions, given, "bad option"), Pipeline(here.database, here.settings)
+        reports = [_ingest_one(pipeline, name, options) for name in files]
+        with console(errors=True).status("Correlating"):
+            Correlator(here.database, here.settings).drain()
+    if as_json:
+        print_json(reports)
+    print_reports(reports, table=not as_json)
+    if any(report.refusal for report in reports):
+        raise typer.Exit(2)
+
+
+def _ingest_one(pipeline: "Pipeline", name: str, options: "SourceOptions") -> "FileReport":
+    from rich.markup import escape
+    from rich.progress import DownloadColumn, Progress
+
+    from jobtrail.ingest.files import FileReport, ingest_file
+    from jobtrail.schemas.text import printable
+
+    if name == "-":
+        return ingest_file(pipeline, sys.stdin.buffer, "(standard input)", options)
+    path = Path(name)
+    bar = Progress(
+        *Progress.get_default_columns(),
+        DownloadColumn(),
+        console=console(errors=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )
+    with ExitStack() as stack:
+        try:
+            stream, stat = stack.enter_context(path.open("rb")), path.stat()
+        except OSError as error:
+            return FileReport(name, refusal=f"cannot be opened: {error.strerror}")
+        watched = stack.enter_context(bar).wrap_file(
+            stream, total=stat.st_size or 1, description=escape(printable(path.name))
+        )
+        return ingest_file(pipeline, watched, name, options, stat.st_mtime)
+
+
+def print_reports(reports: "list[FileReport]", table: bool = True) -> None:
+    if table:
+        print_table(
+            ("File", "Format", "Rows stored", "Skipped", "Rejected"),
+            (
+                (
+                    one.name,
+                    ", ".join(one.formats) or ("refused" if one.refusal else "empty"),
+                    f"{one.stored:,}",
+                    f"{one.skipped:,}",
+                    f"{one.rejected:,}",
+                )
+                for one in reports
+            ),
+        )
+    for one in reports:
+        if one.rejected:
+            warn(f"{one.name}: {one.rejected:,} kept as dead letters, first at {one.first_rejection}")
+        if one.refusal:
+            warn(f"{one.name}: {one.refusal}", "red")
+
+
+def demo(
+    kafka: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Send the demo through this broker")] = None,
+    db: Annotated[str | None, typer.Option(metavar="FOLDER|URL", help="Default: a folder of the demo's own")] = None,
+    config: Config = None,
+) -> None:
+    """Load a recorded Slurm cluster and a simulated one, and explain their failures."""
+    import shlex
+
+    from platformdirs import user_data_path
+
+    from jobtrail.cli.explain_view import print_story
+    from jobtrail.cli.listing import print_jobs
+    from jobtrail.demo import feeds
+    from jobtrail.ingest.pipeline import Pipeline
+    from jobtrail.rca.story import read_story
+    from jobtrail.schemas.verdicts import Blame
+    from jobtrail.service.run import run_service
+    from jobtrail.store.listings import JobFilter, Selection, latest_jobs
+
+    # Never the configured database, broker or notifications: simulated faults must not reach a real site's.
+    db = db or str(user_data_path("jobtrail") / "demo")
+    say("Jobs 1 to 41 (cluster alpha) are a recording of a real Slurm cluster.")
+    say("All GPU telemetry and syslog, and the whole of cluster lyra, are simulated.")
+    with session(db, config, timezone="UTC") as here:
+        from jobtrail.schemas.settings import KafkaSettings, NotifySettings
+
+        broker = here.settings.kafka.model_copy(update={"brokers": kafka}) if kafka else KafkaSettings()
+        settings = here.settings.model_copy(
+            update={"kafka": broker, "notify": NotifySettings(), "topics": {}, "gpu_stats_dir": None}
+        )
+        with console(errors=True).status("Loading the demo"):
+            if kafka:
+                broker = broker.model_copy(update={"topics": feeds.publish(broker), "group": "jobtrail-demo"})
+            else:
+                feeds.ingest_directly(Pipeline(here.database, settings))
+        run_service(here.database, settings.model_copy(update={"kafka": broker}), until_idle=True)
+        say("")
+        print_jobs(latest_jobs(here.database, Selection(), JobFilter(cause=Blame.INFRASTRUCTURE)), here)
+        for job in ("35", "5149"):
+            say("")
+            print_story(read_story(here.database, job), here.zone, everything=False)
+    say("")
+    say(f"Try: jobtrail explain 36 --db {shlex.quote(db) if '://' not in db else 'URL'}")

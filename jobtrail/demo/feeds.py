@@ -1,0 +1,60 @@
+"""The demo's feeds, and the two ways of sending them in."""
+
+import asyncio
+import gzip
+import io
+import json
+from pathlib import Path
+
+from jobtrail.demo import simulated
+from jobtrail.ingest.broker import open_producer
+from jobtrail.ingest.files import FileReport, ingest_file
+from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.schemas.settings import KafkaSettings, SourceOptions
+
+DATA = Path(__file__).parent
+
+
+def _lines(name: str) -> list[str]:
+    data = (DATA / name).read_bytes()
+    return (gzip.decompress(data) if name.endswith(".gz") else data).decode().splitlines()
+
+
+def feeds() -> dict[str, list[str]]:
+    """Each topic's messages."""
+    finishes = _lines("alpha/job_finish.jsonl")
+    held = simulated.stays([json.loads(line) for line in finishes])
+    return {
+        "demo-recorded-job-start": _lines("alpha/job_start.jsonl"),
+        "demo-recorded-job-finish": finishes,
+        "demo-recorded-slurmctld": _lines("alpha/slurmctld.log"),
+        "demo-simulated-jobs": _lines("lyra/jobcomp.jsonl"),
+        "demo-simulated-slurmctld": _lines("lyra/slurmctld.log"),
+        "demo-simulated-nodes": [
+            simulated.idle_snapshot("gpu-[001-008]", "alpha", "2026-12-25T11:26:00Z"),
+            simulated.idle_snapshot("hgx-[001-032]", "lyra", "2026-12-01T04:40:00Z"),
+        ],
+        "demo-simulated-dcgm": _lines("lyra/dcgm.jsonl.gz"),
+        "demo-simulated-telegraf": list(simulated.telemetry(held)),
+        "demo-simulated-syslog": [*_lines("lyra/syslog.log.gz"), *simulated.syslog(held)],
+    }
+
+
+def ingest_directly(pipeline: Pipeline) -> list[FileReport]:
+    return [
+        ingest_file(pipeline, io.BytesIO("\n".join(lines).encode()), name, SourceOptions(timezone="UTC"))
+        for name, lines in feeds().items()
+    ]
+
+
+def publish(settings: KafkaSettings) -> list[str]:
+    """Returns the topics."""
+    topics = feeds()
+
+    async def send() -> None:
+        async with open_producer(settings, compression_type="lz4", linger_ms=20) as producer:
+            for topic, lines in topics.items():
+                await asyncio.gather(*[await producer.send(topic, line.encode()) for line in lines])
+
+    asyncio.run(send())
+    return list(topics)

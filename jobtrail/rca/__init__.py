@@ -1,0 +1,1 @@
+"""Root cause analysis: the correlator, evidence, verdicts, timelines and fleet statistics."""

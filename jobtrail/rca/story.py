@@ -1,0 +1,45 @@
+"""One job's whole story, as `explain`, the timeline and the job's page tell it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from jobtrail.schemas.errors import InputError, NotFoundError
+from jobtrail.schemas.jobs import Attempt
+from jobtrail.schemas.verdicts import AttemptResult
+from jobtrail.store import derived, progress
+from jobtrail.store.database import Database
+from jobtrail.store.listings import resolve_jobs
+
+
+@dataclass(frozen=True)
+class Chapter:
+    attempt: Attempt
+    # None until the correlator has reached the attempt.
+    result: AttemptResult | None
+    clock: datetime
+
+    @property
+    def provisional(self) -> bool:
+        return self.result is None or self.result.settles_at is None or self.result.settles_at > self.clock
+
+    @property
+    def stuck(self) -> bool:
+        return self.attempt.stuck_after is not None and self.attempt.stuck_after <= self.clock
+
+
+def read_story(database: Database, reference: str, cluster: str | None = None) -> list[Chapter]:
+    """Every attempt under one job id, oldest first."""
+    job_ids = resolve_jobs(database, [reference])
+    if len(job_ids) != 1:
+        raise InputError(f"{reference[:40]!r} names {len(job_ids)} jobs: give one. `jobtrail jobs --job` lists several")
+    results = {result.attempt_id: result for job in derived.read_results(database, job_ids) for result in job.attempts}
+    clock = progress.feed_clock(database)
+    story = [
+        Chapter(attempt, results.get(attempt.attempt_id), clock)
+        for fold in derived.read_job_folds(database, job_ids)
+        for attempt in fold.attempts
+        if cluster in (None, attempt.cluster)
+    ]
+    if not story:
+        raise NotFoundError(f"no job {reference} is stored for cluster {cluster}")
+    return story

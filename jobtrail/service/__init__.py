@@ -1,0 +1,1 @@
+"""Wires the consumers and the correlator into one process."""
