@@ -77,8 +77,10 @@ def group_attempts(events: list[JobEvent]) -> list[Group]:
     """`events` are of one cluster and in `event_order`. The groups come back oldest first."""
     groups = _group_by_submit_time(event for event in events if event.submit)
     unplaced = [event for event in events if not event.submit]
-    # Job records go first: they open the attempts that the logs then annotate.
-    for event in sorted(unplaced, key=lambda event: event.source in ANNOTATING_SOURCES):
+    restarts = set([event for event in unplaced if event.kind is EventKind.START][1:])
+    # Job records go first: they open the attempts that the logs then annotate. A job can end and start again
+    # within one second, so a further start waits for the ends of its instant.
+    for event in sorted(unplaced, key=lambda e: (e.source in ANNOTATING_SOURCES, e.time, e in restarts)):
         group = _place(event, groups)
         if group is None and _opens_attempt(event):
             group = Group()

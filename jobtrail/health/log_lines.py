@@ -53,7 +53,7 @@ def _event(signature: Signature, match: re.Match[str], program: str, time: datet
         gpu=_small_number(found.get("gpu"), 3),
         pci=pci_key(found.get("pci", "")),
         subject=found.get("subject", "").strip(),
-        job=found.get("job", ""),
+        job=found.get("job", "").removeprefix("job_"),
         waited=waited // 1000 if (waited := _small_number(found.get("waited_ms"), 9)) else None,
     )
     if "reason" not in found:

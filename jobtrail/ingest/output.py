@@ -41,6 +41,7 @@ class Output:
         self._devices: dict[Device, int] = {}
         self._names: dict[str, int] = {}
         self._lines: list[tuple[str, int, str, str, int, int]] = []
+        self._last_logged = -1
 
     @property
     def sent(self) -> datetime | None:
@@ -99,11 +100,10 @@ class Output:
             raise MissingOptionError(NO_HOST)
         if len(message) > MAX_LINE_LENGTH or len(host) > MAX_NAME_LENGTH:
             raise InputError(f"a log line may have {MAX_LINE_LENGTH:,} characters, and its host {MAX_NAME_LENGTH}")
-        position, lines = self.batch.positions[self.index], self._lines
-        line = lines[-1][5] + 1 if lines and lines[-1][4] == position else 0
-        lines.append(
-            (host_key(host, self.keep_domain), round(time.timestamp() * 1000), program, message, position, line)
-        )
+        line = self._lines[-1][-1] + 1 if self._last_logged == self.index else 0
+        self._last_logged = self.index
+        place = host_key(host, self.keep_domain), round(time.timestamp() * 1000)
+        self._lines.append((*place, program, message, self.batch.positions[self.index], line))
 
     def device(self, labels: Mapping[str, Any]) -> Device:
         return device_of(labels, self.keep_domain, self.options.host_label)

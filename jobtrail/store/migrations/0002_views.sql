@@ -38,13 +38,15 @@ CREATE OR REPLACE VIEW job_transitions AS
 SELECT job_id, a.cluster AS cluster, a.attempt AS attempt, a.attempt_id AS attempt_id, step,
     t.time AS time, t.event AS event, t.from_state AS from_state, t.to_state AS to_state, t.accepted AS accepted,
     t.inferred AS inferred, t.source AS source, t.detail AS detail
-FROM job_folds FINAL ARRAY JOIN attempts AS a ARRAY JOIN a.transitions AS t, arrayEnumerate(a.transitions) AS step;
+FROM (SELECT job_id, a FROM job_folds FINAL ARRAY JOIN attempts AS a)
+ARRAY JOIN a.transitions AS t, arrayEnumerate(a.transitions) AS step;
 
 CREATE OR REPLACE VIEW job_allocations AS
 SELECT job_id, a.cluster AS cluster, a.attempt AS attempt, a.attempt_id AS attempt_id,
     n.node AS node, n.host AS host, n.start AS start, n.end AS end, n.gpu_indices AS gpu_indices,
     n.gpu_uuids AS gpu_uuids
-FROM job_folds FINAL ARRAY JOIN attempts AS a ARRAY JOIN a.allocations AS n;
+FROM (SELECT job_id, a FROM job_folds FINAL ARRAY JOIN attempts AS a)
+ARRAY JOIN a.allocations AS n;
 
 CREATE OR REPLACE VIEW job_evidence AS
 SELECT job_id, r.attempt_id AS attempt_id,
@@ -53,7 +55,8 @@ SELECT job_id, r.attempt_id AS attempt_id,
     e.signature AS signature, e.role AS role, e.cause AS cause, e.summary AS summary, e.message AS message,
     e.program AS program, e.code AS code, e.gpu AS gpu, e.gpu_uuid AS gpu_uuid, e.pci AS pci,
     e.recovered AS recovered, e.spread AS spread, e.rank AS rank, e.ruled_out AS ruled_out
-FROM job_results FINAL ARRAY JOIN attempts AS r ARRAY JOIN r.evidence AS e;
+FROM (SELECT job_id, r FROM job_results FINAL ARRAY JOIN attempts AS r)
+ARRAY JOIN r.evidence AS e;
 
 CREATE OR REPLACE VIEW job_gpu_stats AS
 SELECT job_id, r.attempt_id AS attempt_id,
@@ -61,12 +64,14 @@ SELECT job_id, r.attempt_id AS attempt_id,
     g.util_mean AS util_mean, g.util_max AS util_max, g.memory_max_mib AS memory_max_mib,
     g.power_mean_watts AS power_mean_watts, g.temperature_max AS temperature_max,
     g.clock_mean_mhz AS clock_mean_mhz, g.energy_joules AS energy_joules
-FROM job_results FINAL ARRAY JOIN attempts AS r ARRAY JOIN r.gpu_stats AS g;
+FROM (SELECT job_id, r FROM job_results FINAL ARRAY JOIN attempts AS r)
+ARRAY JOIN r.gpu_stats AS g;
 
 CREATE OR REPLACE VIEW job_daily_checks AS
 SELECT job_id, r.attempt_id AS attempt_id,
     c.node AS node, c.program AS program, c.status AS status, c.events AS events
-FROM job_results FINAL ARRAY JOIN attempts AS r ARRAY JOIN r.daily_checks AS c;
+FROM (SELECT job_id, r FROM job_results FINAL ARRAY JOIN attempts AS r)
+ARRAY JOIN r.daily_checks AS c;
 
 CREATE OR REPLACE VIEW node_history AS
 SELECT host, step,
