@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jobtrail.cli.options import Config, Db, Json, Kafka, SourceZone, session
+from jobtrail.cli.options import Config, Db, Json, Kafka, SourceZone, read_time, session
 from jobtrail.cli.terminal import console, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -44,6 +44,14 @@ def ingest(
         int | None, typer.Option(help="The year, for logs that have none. Default: by the file's date")
     ] = None,
     wire_format: Annotated[str | None, typer.Option("--format", help="The format, if it is not recognised")] = None,
+    columns: Annotated[
+        str | None, typer.Option(help="The column names of a table with no header, separated by commas")
+    ] = None,
+    job: Annotated[str | None, typer.Option(metavar="ID", help="The job whose output file this is")] = None,
+    time: Annotated[str | None, typer.Option(metavar="TIME", help="When a snapshot with no times was taken")] = None,
+    boot_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When the node booted, for dmesg's uptimes")
+    ] = None,
     as_json: Json = False,
     db: Db = None,
     config: Config = None,
@@ -57,12 +65,20 @@ def ingest(
     if wire_format:
         format_named(wire_format)
     with session(db, config, timezone=timezone) as here:
-        given = {
-            "format": wire_format,
+        given: dict[str, object] = {
+            "format": wire_format or (job and "job-output"),
             "cluster": cluster,
             "node": node,
             "year": year,
+            "job": job,
+        }
+        given |= {
             "timezone": here.settings.timezone,
+            "log_fields": here.settings.log_fields,
+            "columns": columns.split(",") if columns else [],
+        }
+        given |= {
+            name: text and read_time(text, here.zone) for name, text in (("time", time), ("boot_time", boot_time))
         }
         options, pipeline = validated(SourceOptions, given, "bad option"), Pipeline(here.database, here.settings)
         reports = [_ingest_one(pipeline, name, options) for name in files]
@@ -119,6 +135,8 @@ def print_reports(reports: "list[FileReport]", table: bool = True) -> None:
             ),
         )
     for one in reports:
+        for assumption in sorted(one.assumptions):
+            warn(f"{one.name}: {assumption}")
         if one.rejected:
             warn(f"{one.name}: {one.rejected:,} kept as dead letters, first at {one.first_rejection}")
         if one.refusal:

@@ -8,17 +8,17 @@ from typing import Annotated
 import structlog
 import typer
 
-from jobtrail.cli import feeding, fleet, job, listing, upkeep
+from jobtrail.cli import collecting, feeding, fleet, job, listing, upkeep
 from jobtrail.cli.terminal import warn
-from jobtrail.schemas.errors import BrokerError, InputError, NotFoundError, StoreError
+from jobtrail.schemas.errors import BrokerError, InputError, NotFoundError, SlurmError, StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (
-    *(feeding.demo, feeding.ingest, feeding.run),
+    *(feeding.demo, feeding.ingest, feeding.run, collecting.collect),
     *(listing.jobs, job.explain, job.timeline, job.gpu_stats, job.correct),
     *(listing.nodes, listing.events, fleet.incidents, fleet.report, listing.status),
-    *(upkeep.dead_letters, upkeep.rebuild, upkeep.sql),
+    *(upkeep.dead_letters, upkeep.rebuild, upkeep.sql, collecting.schema),
 ):
     app.command()(command)
 
@@ -53,6 +53,6 @@ def main() -> None:
     _set_up_logging()
     try:
         app(prog_name="jobtrail")
-    except (InputError, NotFoundError, StoreError, BrokerError, OSError) as error:
+    except (InputError, NotFoundError, SlurmError, StoreError, BrokerError, OSError) as error:
         warn(f"jobtrail: {error}", "red")
         sys.exit(2 if isinstance(error, InputError | OSError) else 1)

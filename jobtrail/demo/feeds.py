@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from jobtrail.demo import simulated
-from jobtrail.ingest.broker import open_producer
+from jobtrail.ingest import broker
 from jobtrail.ingest.files import FileReport, ingest_file
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import KafkaSettings, SourceOptions
@@ -50,11 +50,6 @@ def ingest_directly(pipeline: Pipeline) -> list[FileReport]:
 def publish(settings: KafkaSettings) -> list[str]:
     """Returns the topics."""
     topics = feeds()
-
-    async def send() -> None:
-        async with open_producer(settings, compression_type="lz4", linger_ms=20) as producer:
-            for topic, lines in topics.items():
-                await asyncio.gather(*[await producer.send(topic, line.encode()) for line in lines])
-
-    asyncio.run(send())
+    for topic, lines in topics.items():
+        asyncio.run(broker.publish(settings, topic, map(str.encode, lines)))
     return list(topics)

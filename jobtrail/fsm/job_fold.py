@@ -1,5 +1,6 @@
 """Folds all the events of one job id into attempts. The result depends only on the set of events."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -177,7 +178,7 @@ def _stuck_after(facts: Reconciled, time_limit: int | None, transitions: tuple[T
     if facts.start and time_limit and accepted and accepted[-1].to_state is JobState.RUNNING:
         # The time limit's clock stops while a job is suspended.
         pauses = (
-            b.time - a.time for a, b in zip(accepted, accepted[1:], strict=False) if a.to_state is JobState.SUSPENDED
+            b.time - a.time for a, b in itertools.pairwise(accepted) if a.to_state is JobState.SUSPENDED
         )
         limit = timedelta(seconds=min(time_limit, (LATEST - facts.start).total_seconds()))
         deadlines.append(min(LATEST, facts.start + limit + sum(pauses, timedelta()) + STUCK_GRACE))

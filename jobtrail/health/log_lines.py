@@ -22,7 +22,8 @@ def candidate_pattern(rules: Rules) -> str:
 
 def classify(message: str, program: str, time: datetime, rules: Rules) -> HealthEvent | None:
     quoted = message[:MAX_QUOTED]
-    if match := xid.XID_LINE.search(message):
+    # An agent's standing report may quote an Xid, which does not make it a new one.
+    if not message.startswith("health agent ") and (match := xid.XID_LINE.search(message)):
         return replace(xid.xid_event(int(match["code"]), time, Origin.LOG, quoted, match["pci"]), program=program)
     if match := xid.FABRIC_MANAGER_LINE.search(message):
         event = xid.xid_event(int(match["code"]), time, Origin.LOG, quoted)
@@ -64,7 +65,7 @@ def _event(signature: Signature, match: re.Match[str], program: str, time: datet
         event,
         cause=signature.cause if finding.cause in (Cause.UNKNOWN, Cause.NONE) else finding.cause,
         summary=f"{signature.summary}: {' '.join(reason.split())}",
-        subject=reason.partition(":")[0],
+        subject=event.subject or reason.partition(":")[0],
         code=finding.code,
         gpu=finding.gpu,
         gpu_uuid=finding.gpu_uuid,

@@ -1,8 +1,9 @@
 """How every Kafka client here connects."""
 
+import asyncio
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
@@ -10,6 +11,8 @@ from aiokafka.errors import KafkaError
 
 from jobtrail.schemas.errors import BrokerError, InputError
 from jobtrail.schemas.settings import KafkaSettings
+
+PUBLISH_SECONDS = 120
 
 
 def connection_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -43,16 +46,28 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
 
 
 def broker_error(settings: KafkaSettings, error: BaseException) -> BrokerError:
-    return BrokerError(f"Kafka at {settings.brokers} ({settings.security_protocol}): {error}")
+    return BrokerError(f"Kafka at {settings.brokers} ({settings.security_protocol}): {str(error) or 'no answer'}")
 
 
 @asynccontextmanager
 async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
     producer = AIOKafkaProducer(**connection_options(settings), acks="all", enable_idempotence=True, **options)
     try:
-        await producer.start()
-        yield producer
-    except KafkaError as error:
+        async with asyncio.timeout(PUBLISH_SECONDS):
+            await producer.start()
+            yield producer
+    except (KafkaError, TimeoutError) as error:
         raise broker_error(settings, error) from None
     finally:
-        await producer.stop()
+        # With idempotence on, stopping waits for a broker that may never come back.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(producer.stop(), 5)
+
+
+async def publish(settings: KafkaSettings, topic: str, messages: Iterable[bytes]) -> None:
+    """Returns once the broker has all of them. After an error some may have arrived, and sending again is safe."""
+    async with open_producer(settings, compression_type="lz4", linger_ms=20) as producer:
+        sent = [await producer.send(topic, message) for message in messages]
+        for outcome in await asyncio.gather(*sent, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome

@@ -11,15 +11,13 @@ from jobtrail.health.rules import Rules
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch
 from jobtrail.ingest.formats.base import Format
 from jobtrail.ingest.formats.registry import format_named, recognise
-from jobtrail.ingest.output import Output
+from jobtrail.ingest.output import BAD_DATA, Output
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.facts import DeadLetter, Facts
 from jobtrail.schemas.settings import Settings, describe
 
 EMPTY = "an empty message"
 _TOO_LARGE = f"a message may have {MAX_MESSAGE_BYTES // 2**20} MiB"
-# A message can be any bytes, and no bytes may stop a feed.
-_BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass
@@ -41,7 +39,9 @@ class Decoder:
         """
         out = Output(batch, facts, self._settings, self._rules)
         decoded = Decoded(errors=out.errors)
-        current = format_named(batch.options.format) if batch.options.format else recognise(batch.payloads[0])
+        current = (
+            format_named(batch.options.format) if batch.options.format else recognise(batch.payloads[0], batch.options)
+        )
         fits = max(map(len, batch.payloads)) <= MAX_MESSAGE_BYTES
         if current and current.decode_all and fits and current.decode_all(out):
             decoded.formats[current.name] = len(batch.payloads)
@@ -64,7 +64,7 @@ def _decode_each(current: Format | None, out: Output) -> list[str]:
             continue
         error = _attempt(current, payload, out) if current else None
         if (error or not current) and not out.options.format:
-            owner = recognise(payload)
+            owner = recognise(payload, out.options)
             if owner is None:
                 error = InputError(_why_unrecognised(payload))
             elif owner is not current:
@@ -83,7 +83,7 @@ def _attempt(wire_format: Format, payload: bytes, out: Output) -> InputError | N
         return error.with_traceback(None)
     except ValidationError as error:
         return InputError(f"not a valid {wire_format.name} message: {describe(error)}")
-    except _BAD_DATA as error:
+    except BAD_DATA as error:
         detail = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         return InputError(f"not a valid {wire_format.name} message: {detail[:200]}")
     return None

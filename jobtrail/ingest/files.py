@@ -1,5 +1,6 @@
 """Reads a file, or standard input, through the pipeline."""
 
+import codecs
 import gzip
 import hashlib
 import io
@@ -13,10 +14,10 @@ from typing import IO
 
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch, MissingOptionError
 from jobtrail.ingest.decoder import Decoded
-from jobtrail.ingest.formats.base import PROBE_BYTES, Format, Splitter
-from jobtrail.ingest.formats.registry import format_named, recognise
-from jobtrail.ingest.lines import split_lines
+from jobtrail.ingest.formats.base import PROBE_BYTES
+from jobtrail.ingest.formats.registry import format_named, options_for_file, recognise
 from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.ingest.splitting import spans_lines, split_json, split_lines
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.facts import Facts
 from jobtrail.schemas.settings import SourceOptions
@@ -32,6 +33,7 @@ class FileReport:
     skipped: int = 0
     rejected: int = 0
     first_rejection: str = ""
+    assumptions: set[str] = field(default_factory=set)
     # Why the file, or the rest of it, was not read.
     refusal: str = ""
 
@@ -56,7 +58,7 @@ def ingest_file(
 ) -> FileReport:
     report = FileReport(name)
     try:
-        for number, batch in enumerate(_batches(stream, name, options, int((modified or time.time()) * 1000))):
+        for number, batch in enumerate(read_batches(stream, name, options, modified or time.time())):
             facts = Facts()
             decoded = pipeline.decode(batch, facts)
             if number == 0:
@@ -70,14 +72,16 @@ def ingest_file(
     return report
 
 
-def _batches(stream: IO[bytes], name: str, options: SourceOptions, modified: int) -> Iterator[Batch]:
+def read_batches(stream: IO[bytes], name: str, options: SourceOptions, modified: float) -> Iterator[Batch]:
     head = stream.read(PROBE_BYTES)
     if head.startswith(b"\x1f\x8b"):
         stream = gzip.GzipFile(fileobj=io.BufferedReader(_Rewound(head, stream)))  # type: ignore[assignment]
         head = stream.read(PROBE_BYTES)
-    whole: Format | None = format_named(options.format) if options.format else recognise(head)
-    split: Splitter = whole.split if whole and whole.split else split_lines
-    messages = split(io.BufferedReader(_Rewound(head, stream)), options)
+    head = head.removeprefix(codecs.BOM_UTF8)
+    options = options_for_file(name, head, options)
+    whole = format_named(options.format) if options.format else recognise(head, options)
+    split = whole.split if whole and whole.split else split_json if spans_lines(head) else split_lines
+    messages = split(io.BufferedReader(_Rewound(head, stream), PROBE_BYTES), options)
     first = next(messages, None)
     if first is None:
         return
@@ -85,7 +89,7 @@ def _batches(stream: IO[bytes], name: str, options: SourceOptions, modified: int
     source = "file:" + hashlib.blake2b(first[1], digest_size=8).hexdigest()
     for some in _by_size(chain([first], messages)):
         positions, payloads = zip(*some, strict=True)
-        yield Batch(source, name, 0, options, payloads, positions, [modified] * len(some))
+        yield Batch(source, name, 0, options, payloads, positions, [int(modified * 1000)] * len(some))
 
 
 def _by_size(messages: Iterator[tuple[int, bytes]]) -> Iterator[list[tuple[int, bytes]]]:
@@ -114,15 +118,18 @@ def _refuse_if_unreadable(decoded: Decoded, facts: Facts) -> None:
         raise lacking[0]
     if errors and not facts.rows and len(errors) >= decoded.formats.total():
         commonest = Counter(map(str, errors)).most_common(1)[0][0]
-        hint = ". It must be UTF-8 text; if it is, name its format with --format" if "any format" in commonest else ""
+        hint = ". Text must be UTF-8. --format names a format, and --node marks a node's log" * (
+            "any format" in commonest
+        )
         raise InputError(commonest + hint)
 
 
 def _tally(report: FileReport, batch: Batch, decoded: Decoded, facts: Facts) -> None:
     report.formats += decoded.formats
     report.stored += facts.rows
+    report.assumptions |= facts.assumptions
     report.skipped += len(set(chain.from_iterable(facts.skipped.values())))
     report.rejected += len(decoded.errors)
     if decoded.errors and not report.first_rejection:
         index = min(decoded.errors)
-        report.first_rejection = f"line {batch.positions[index]}: {decoded.errors[index]}"
+        report.first_rejection = f"record {batch.positions[index]}: {decoded.errors[index]}"

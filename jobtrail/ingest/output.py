@@ -1,10 +1,12 @@
 """Where a format puts what it decodes from one batch."""
 
+import csv
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -19,8 +21,12 @@ from jobtrail.schemas.hosts import MAX_NAME_LENGTH, host_key
 from jobtrail.schemas.jobs import JobEvent, Source
 from jobtrail.schemas.nodes import NodeEvent
 from jobtrail.schemas.settings import Settings, zone_named
-from jobtrail.schemas.times import OUT_OF_RANGE
+from jobtrail.schemas.times import OUT_OF_RANGE, to_utc
 
+T = TypeVar("T")
+
+# A message can be any bytes, and no bytes may stop a feed.
+BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, csv.Error)
 MAX_LINE_LENGTH = 65_536
 NO_HOST = "it names no host: give --node"
 _LINE_BREAK = re.compile(r"\r?\n")
@@ -34,8 +40,8 @@ class Output:
         # The message being decoded, and why each bad one was refused.
         self.index = 0
         self.errors: dict[int, InputError] = {}
-        self._facts = facts
-        self._rules = rules
+        self.facts = facts
+        self.rules = rules
         self._zone = zone_named(self.options.timezone) if self.options.timezone else None
         self._samples: list[tuple[int, int, float, float, int]] = []
         self._devices: dict[Device, int] = {}
@@ -46,6 +52,18 @@ class Output:
     @property
     def sent(self) -> datetime | None:
         return self.batch.sent_at(self.index)
+
+    def undated(self) -> datetime:
+        """The time of a record that has none of its own."""
+        if self.options.time:
+            return to_utc(self.options.time)
+        if self.sent is None:
+            raise MissingOptionError("it has no time of its own: give --time")
+        self.assume("it has no times, so it is dated by when it was last written. --time gives the real time")
+        return to_utc(self.sent)
+
+    def assume(self, assumption: str) -> None:
+        self.facts.assumptions.add(assumption)
 
     def time(self, text: str) -> datetime:
         """A time as the feed wrote it, in UTC. One without a zone is in the zone of this source."""
@@ -60,23 +78,27 @@ class Output:
     def skip(self, rule: str) -> None:
         self._skip(rule, [self.batch.positions[self.index]])
 
-    def each_line(self, payload: bytes, read_line: Callable[[str, "Output"], None]) -> None:
-        """A bad line makes the message a dead letter, but the lines around it are still read."""
-        text = payload.decode(errors="replace").strip("\r\n\0")
-        if "\n" not in text:
-            return read_line(text, self)
+    def each(self, records: Iterable[T], read: Callable[[T], None]) -> None:
+        """A bad record makes its message a dead letter, but the records around it are still read."""
         errors = []
-        for line in filter(str.strip, _LINE_BREAK.split(text)):
+        for record in records:
             try:
-                read_line(line, self)
-            except InputError as error:
+                read(record)
+            except BAD_DATA as error:
                 errors.append(error)
         if errors:
             raise errors[0]
-        return None
+
+    def each_line(self, payload: bytes, read_line: Callable[[str, "Output"], None]) -> None:
+        text = payload.decode(errors="replace").strip("\r\n\0")
+        if "\n" in text:
+            self.each(filter(str.strip, _LINE_BREAK.split(text)), lambda line: read_line(line, self))
+        else:
+            read_line(text, self)
 
     def job(self, event: JobEvent) -> None:
-        self._facts.job_events.append(event)
+        """Checked here, because one wrongly typed field would fail the insert of the whole batch."""
+        self.facts.job_events.append(msgspec.json.decode(msgspec.json.encode(event), type=JobEvent))
 
     def node(
         self,
@@ -91,9 +113,11 @@ class Output:
         if state:
             reduce_state(state)
         host = host_key(node, self.keep_domain)
-        self._facts.node_events.append(NodeEvent(self.cluster(cluster), node, host, time, source, state, reason, actor))
+        event = NodeEvent(self.cluster(cluster), node, host, time, source, state, reason, actor)
+        self.facts.node_events.append(msgspec.json.decode(msgspec.json.encode(event), type=NodeEvent))
 
-    def log_line(self, host: str | None, time: datetime, program: str, message: str) -> None:
+    def log_line(self, host: str | None, time: datetime, program: str, message: str, *, polled: bool = False) -> None:
+        """A `polled` line is one that its sender repeats with the same time, and is stored once."""
         if not host or host in ("-", "localhost"):
             host = self.options.node
         if not host:
@@ -103,7 +127,9 @@ class Output:
         line = self._lines[-1][-1] + 1 if self._last_logged == self.index else 0
         self._last_logged = self.index
         place = host_key(host, self.keep_domain), round(time.timestamp() * 1000)
-        self._lines.append((*place, program, message, self.batch.positions[self.index], line))
+        self._lines.append(
+            (*place, program, message, *((0, 0) if polled else (self.batch.positions[self.index], line)))
+        )
 
     def device(self, labels: Mapping[str, Any]) -> Device:
         return device_of(labels, self.keep_domain, self.options.host_label)
@@ -111,12 +137,12 @@ class Output:
     def sample(self, device: Device, name: str, millisecond: float, value: float) -> None:
         devices, names = self._devices, self._names
         device_index, name_index = devices.setdefault(device, len(devices)), names.setdefault(name, len(names))
-        self._samples.append((device_index, name_index, millisecond, value, self.index))
+        self._samples.append((device_index, name_index, float(millisecond), float(value), self.index))
 
     def sample_columns(self, columns: SampleColumns) -> None:
         default_host = host_key(self.options.node or "", self.keep_domain)
-        result = normalise(columns, self._rules, self.cluster(), default_host)
-        self._facts.samples.append(result.table)
+        result = normalise(columns, self.rules, self.cluster(), default_host)
+        self.facts.samples.append(result.table)
         for rule, indices in result.skipped.items():
             self._skip(rule, [self.batch.positions[index] for index in indices.tolist()])
         self.errors |= dict.fromkeys(result.without_host.tolist(), MissingOptionError(NO_HOST))
@@ -137,8 +163,8 @@ class Output:
                 [value] * len(hosts) for value in (self.cluster(), self.batch.source, self.batch.partition)
             )
             columns = [cluster, hosts, times, programs, messages, source, partition, positions, lines]
-            self._facts.log_lines.append(pa.table(dict(zip(LOG_SCHEMA.names, columns, strict=True)), schema=LOG_SCHEMA))
+            self.facts.log_lines.append(pa.table(dict(zip(LOG_SCHEMA.names, columns, strict=True)), schema=LOG_SCHEMA))
 
     def _skip(self, rule: str, positions: list[int]) -> None:
         if positions:
-            self._facts.skipped[self.batch.source, self.batch.partition, rule] += positions
+            self.facts.skipped[self.batch.source, self.batch.partition, rule] += positions

@@ -30,7 +30,7 @@ class Pipeline:
         # 1. The facts.
         stored_facts.write_facts(self.database, facts)
         # 2. Their jobs' folds, from all that is stored. Of two workers, the later one sees both their events.
-        job_ids = stored_facts.jobs_concerned(self.database, facts.job_events)
+        job_ids = stored_facts.jobs_concerned(self.database, facts)
         self.fold(job_ids)
         # 3. The work that the correlator now owes.
         newest = max((event.time for event in facts.job_events), default=None)

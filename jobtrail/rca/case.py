@@ -60,7 +60,7 @@ def build_case(attempt: Attempt, nodes: Sequence[NodeView], has_node_events: boo
         },
         {
             Feed.LOGS: [view.node for view in nodes if not view.has_logs],
-            Feed.GPU_TELEMETRY: [view.node for view in nodes if not view.gpus],
+            Feed.GPU_TELEMETRY: [view.node for view in nodes if not view.has_telemetry],
             Feed.NODE_EVENTS: [] if has_node_events else [view.node for view in nodes],
         },
         gpus_seen=sum(len(view.own_gpus) for view in nodes),

@@ -1,5 +1,6 @@
 """Reads, for a set of jobs at once, everything that their verdicts depend on."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,12 +13,13 @@ from jobtrail.health.rules import Rules
 from jobtrail.rca import never_seen
 from jobtrail.rca.case import Case, build_case
 from jobtrail.rca.gpu_profile import profile
+from jobtrail.rca.job_output import output_evidence
 from jobtrail.rca.node_view import NodeView, same_cluster
 from jobtrail.rca.trouble import AT_ONCE
 from jobtrail.schemas.health import FleetEvent, Origin
 from jobtrail.schemas.jobs import Attempt
-from jobtrail.schemas.times import BUCKET_SECONDS, bucket_of
-from jobtrail.store import derived, surroundings
+from jobtrail.schemas.times import BUCKET, BUCKET_SECONDS, bucket_of
+from jobtrail.store import derived, facts, surroundings
 from jobtrail.store.database import MAX_HOSTS, Database
 from jobtrail.store.rollups import ANY_LOG_LINE, ANY_NODE_EVENT, Scope
 
@@ -62,6 +64,7 @@ def gather(database: Database, attempts: Sequence[Attempt], look_ahead: timedelt
         Gathered(build_case(attempt, own, _has_node_feed(node_feed, own)), own)
         for attempt, own in zip(attempts, views, strict=True)
     ]
+    _add_job_output(database, gathered, rules)
     _count_spread(database, gathered)
     _find_never_seen(database, gathered, rules)
     return gathered
@@ -90,9 +93,10 @@ def _read_nodes(database: Database, scope: Scope, by_host: dict[str, list[NodeVi
     coverage = surroundings.read_coverage(database, scope)
     if not coverage:
         return
-    for cluster, host, origin, buckets in coverage:
+    for cluster, host, origin, heard in coverage:
         for view in concerned(cluster, host) if origin is Origin.LOG else ():
-            view.has_logs = view.has_logs or _any_between(buckets, *view.period)
+            view.logged_in_run |= _heard_between(heard, view.last_stretch, view.end)
+            view.logged_nearby |= _heard_between(heard, view.last_stretch - FEED_LOOK_BEHIND, view.period[1])
     for cluster, host, event in surroundings.read_events(database, scope):
         for view in concerned(cluster, host):
             view.events.append(event)
@@ -104,9 +108,10 @@ def _read_nodes(database: Database, scope: Scope, by_host: dict[str, list[NodeVi
                 view.gpus = [old for old in view.gpus if old.stats.gpu_uuid or old.stats.gpu != gpu.stats.gpu] + [gpu]
 
 
-def _any_between(buckets: Sequence[int], since: datetime, until: datetime) -> bool:
-    position = bisect_left(buckets, bucket_of(since))
-    return position < len(buckets) and buckets[position] <= bucket_of(until)
+def _heard_between(heard: Sequence[int], since: datetime, until: datetime) -> bool:
+    """`heard` holds one epoch second for each bucket in which the feed spoke, in order."""
+    position = bisect_left(heard, int(since.timestamp()))
+    return position < len(heard) and heard[position] < bucket_of(until) + BUCKET_SECONDS
 
 
 def _node_feed(database: Database, periods: Iterable[Period]) -> list[int]:
@@ -118,9 +123,29 @@ def _node_feed(database: Database, periods: Iterable[Period]) -> list[int]:
 
 
 def _has_node_feed(buckets: list[int], nodes: list[NodeView]) -> bool:
-    return not nodes or _any_between(
-        buckets, nodes[0].start - NODE_FEED_REACH, max(view.end for view in nodes) + NODE_FEED_REACH
+    return not nodes or _heard_between(
+        buckets, nodes[0].start - NODE_FEED_REACH + BUCKET, max(view.end for view in nodes) + NODE_FEED_REACH
     )
+
+
+def _add_job_output(database: Database, gathered: list[Gathered], rules: Rules) -> None:
+    # Slurm truncates the file when it requeues a job, so it is the last run's.
+    last_runs = {
+        (one.case.attempt.cluster, one.case.attempt.job_id): one
+        for one in gathered
+        if one.nodes and one.case.attempt.end
+    }
+    ids = {int(re.split("[_+]", one.case.attempt.label)[0]) for one in last_runs.values()} | {
+        job_id for _, job_id in last_runs
+    }
+    lines = defaultdict(list)
+    for line in facts.read_output_lines(database, ids) if ids else ():
+        lines[f"{line.job_id}" if line.array_task_id is None else f"{line.job_id}_{line.array_task_id}"].append(line)
+    for (cluster, job_id), one in last_runs.items():
+        own = [line for name in sorted({str(job_id), one.case.attempt.label}) for line in lines[name]]
+        one.case.evidence += output_evidence(
+            [line for line in own if same_cluster(line.cluster, cluster)], one.nodes, rules
+        )
 
 
 def _count_spread(database: Database, gathered: list[Gathered]) -> None:

@@ -24,6 +24,7 @@ class GpuProfile:
     labels: frozenset[str]
     interval: float
     last_seen: float
+    last_in_run: float | None
     # The last sample under load, and the first of the run of samples without load that ends the attempt.
     working_until: float | None
     stopped_at: float | None
@@ -54,6 +55,7 @@ def profile(series: GpuSeries, node: str, start: float, end: float) -> GpuProfil
         labels=frozenset(label for label, _, _ in own.labels),
         interval=_median(np.diff(around.times)) or 0.0,
         last_seen=float(around.times[-1]),
+        last_in_run=float(times[-1]) if len(times) else None,
         working_until=None if last_working is None else float(times[last_working]),
         stopped_at=float(times[after[0]]) if has_stopped else None,
         stopped_until=float(times[after[-1]]) if has_stopped else None,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from jobtrail.fsm.node_fold import fold_node
 from jobtrail.health import counters, log_lines
@@ -62,13 +62,10 @@ def _replace_buckets(
     events: list[tuple[str, str, HealthEvent]],
 ) -> None:
     episodes = _by_place(events)
-    rows = {
-        place: NodeBucket(
-            one.cluster, one.host, origin, one.bucket, version, one.records, one.last_time, episodes.get(place, ())
-        )
-        for one in counts
-        for place in [(one.cluster, one.host, one.bucket)]
-    }
+    rows = {}
+    for one in counts:
+        place = one.cluster, one.host, one.bucket
+        rows[place] = NodeBucket(**asdict(one), origin=origin, version=version, events=episodes.get(place, ()))
     expired = retention.expired_days(database, origin)
     lacking = {
         place for place in rows if {place[2] // retention.DAY, (place[2] - _LOOK_BACK) // retention.DAY} & expired
@@ -90,7 +87,9 @@ def _merged(stored: NodeBucket, fresh: NodeBucket) -> NodeBucket:
 
     events = sorted([*stored.events, *filter(is_new, fresh.events)], key=lambda event: event.time)
     records, last_time = max(stored.records, fresh.records), max(stored.last_time, fresh.last_time)
-    return replace(fresh, records=records, last_time=last_time, events=tuple(events))
+    return replace(
+        fresh, records=records, last_time=last_time, events=tuple(events), covers=stored.covers or fresh.covers
+    )
 
 
 def fold_nodes(

@@ -14,6 +14,7 @@ from jobtrail.schemas.verdicts import Holding
 LOOK_BEHIND = timedelta(minutes=10)
 # A quiet node logs only a few lines an hour, so its syslog counts as arriving if it did this long before.
 FEED_LOOK_BEHIND = timedelta(minutes=30)
+_LAST_STRETCH = timedelta(hours=1)
 _SLURM_ROUNDING = timedelta(seconds=1)
 
 
@@ -30,7 +31,9 @@ class NodeView:
     events: list[HealthEvent] = field(default_factory=list)
     gpus: list[GpuProfile] = field(default_factory=list)
     others: list[Tenancy] = field(default_factory=list)
-    has_logs: bool = False
+    # Whether syslog lines came during the last stretch of the run, and whether any came around it.
+    logged_in_run: bool = False
+    logged_nearby: bool = False
 
     @property
     def node(self) -> str:
@@ -49,6 +52,22 @@ class NodeView:
     def period(self) -> tuple[datetime, datetime]:
         """All the time from which facts about this node can matter to the attempt."""
         return self.start - FEED_LOOK_BEHIND, min(LATEST, self.end + max(self.look_ahead, LOOK_BEHIND))
+
+    @property
+    def last_stretch(self) -> datetime:
+        """A feed that stopped before this says nothing about how the attempt ended."""
+        return max(self.start, self.allocation.end - _LAST_STRETCH) if self.allocation.end else self.start
+
+    @cached_property
+    def has_telemetry(self) -> bool:
+        end = self.allocation.end.timestamp() if self.allocation.end else 0
+        too_short = any(end - self.start.timestamp() < 2 * gpu.interval for gpu in self.gpus if end)
+        return too_short or any(gpu.last_in_run and end - gpu.last_in_run <= 3 * gpu.interval for gpu in self.gpus)
+
+    @cached_property
+    def has_logs(self) -> bool:
+        """A quiet node may log nothing in a short job. But if its telemetry has a hole there too, it was cut off."""
+        return self.logged_in_run or (self.logged_nearby and (self.has_telemetry or not self.gpus))
 
     @cached_property
     def look_ahead_end(self) -> datetime:

@@ -14,6 +14,7 @@ from jobtrail.schemas.verdicts import Blame, Evidence, Feed, Holding, Phase, Sec
 
 # A GPU that is still under load this long after a fault has outlived it.
 OUTLIVED_AFTER = timedelta(minutes=3)
+_NCCL_TIMEOUTS = (timedelta(minutes=10), timedelta(minutes=30))
 _ECHO_WITHIN = timedelta(minutes=5)
 # One step of fit is worth four points. So a lethal fault at any time beats the program's own errors, which
 # it causes, and those beat a survivable fault that came minutes earlier.
@@ -195,7 +196,10 @@ class Weigher:
             just_before_decision = attempt.state in ENDED_BY_DECISION and attempt.end - item.time < CLOCK_SKEW
             return Fit.NONE if just_before_decision and attempt.state is not JobState.REQUEUED else Fit.LOOSE
         if item.role is not Role.CHECK:
-            return Fit.NONE
+            # With nothing to show when the work stopped, a death one default timeout later is the next best sign.
+            unwatched = not self.trouble.onsets and not self.case.has(Feed.GPU_TELEMETRY, item.node)
+            on_time = any(-CLOCK_SKEW <= attempt.end - item.time - wait <= AT_ONCE for wait in _NCCL_TIMEOUTS)
+            return Fit.NEAR if unwatched and on_time and attempt.state is JobState.FAILED else Fit.NONE
         if attempt.state is JobState.REQUEUED and abs(item.time - attempt.end) <= timedelta(seconds=2):
             # Slurm drains the node and requeues the job in one step when a prolog or a launch fails.
             return Fit.EXACT if item.signature == "node_down" or item.cause is Cause.HOST else Fit.NONE
@@ -211,7 +215,7 @@ class Weigher:
             return f"it came {spell_duration(item.time - end)} after the job had ended"
         if self.attempt.state in ENDED_BY_DECISION:
             return "nothing shows that the job stopped working then"
-        return f"the job ran on for {spell_duration(end - item.last_time)} after it"
+        return f"it came {spell_duration(end - item.last_time)} before the end, and no stall is known to begin then"
 
     def _neighbours_fault(self, item: Evidence, fit: Fit) -> str:
         if fit < Fit.EXACT:

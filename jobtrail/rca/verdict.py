@@ -203,6 +203,8 @@ def _unexplained(case: Case, weigher: Weigher) -> Verdict:
     )
     near = [item for item in case.evidence if item.phase is Phase.DURING and item.holding is not Holding.OTHER]
     near = [item for item in near if weigher.trouble.fit(item) is Fit.EXACT]
+    # Daemons print new errors all the time. Only the kernel's are a reason to doubt the node.
+    near = [item for item in near if item.section is not Section.NEVER_SEEN or item.program == "kernel"]
     strange = [item for item in near if item.section is Section.NEVER_SEEN and item.role is Role.AMBIGUOUS]
     if strange:
         nodes = {item.node for item in strange}

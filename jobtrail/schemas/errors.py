@@ -15,3 +15,7 @@ class StoreError(RuntimeError):
 
 class BrokerError(RuntimeError):
     """Kafka refused a request or could not be reached."""
+
+
+class SlurmError(RuntimeError):
+    """One of Slurm's commands failed or gave no answer."""

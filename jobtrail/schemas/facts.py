@@ -77,6 +77,17 @@ class OffsetGap(Struct, frozen=True):
     found: int
 
 
+class OutputLine(Struct, frozen=True):
+    """A line of a job's own output that matches a signature. Such files name no time and, mostly, no node."""
+
+    cluster: str
+    job_id: int
+    # For `slurm-10_1.out`, job_id is the array's and this is the task.
+    array_task_id: int | None
+    position: int
+    message: str
+
+
 class MarkKind(StrEnum):
     SAMPLES = "samples"
     LOGS = "logs"
@@ -104,12 +115,17 @@ class Facts:
     node_events: list[NodeEvent] = field(default_factory=list)
     samples: list[pa.Table] = field(default_factory=list)
     log_lines: list[pa.Table] = field(default_factory=list)
+    output_lines: list[OutputLine] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     gaps: list[OffsetGap] = field(default_factory=list)
+    # What a decoder had to assume, for the user to check.
+    assumptions: set[str] = field(default_factory=set)
     # (source, partition, rule) -> positions of the messages that the rule applied to
     skipped: dict[tuple[str, int, str], list[int]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def rows(self) -> int:
         node_events = sum(1 for event in self.node_events if event.host)
-        return len(self.job_events) + node_events + sum(map(len, self.samples + self.log_lines))
+        return (
+            len(self.job_events) + node_events + len(self.output_lines) + sum(map(len, self.samples + self.log_lines))
+        )

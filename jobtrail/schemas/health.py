@@ -45,6 +45,10 @@ class Role(StrEnum):
     RECOVERY = "recovery"  # closes an earlier fault
 
 
+# Health agents report through the log feed, under these program names.
+AGENTS = ("gpud", "nvsentinel", "gcm")
+
+
 class Origin(StrEnum):
     LOG = "log"
     METRIC = "metric"
@@ -92,6 +96,8 @@ class NodeBucket(Struct, frozen=True):
     records: int
     last_time: datetime
     events: tuple[HealthEvent, ...]
+    # False if only health agents spoke, which does not show that the node's syslog is arriving.
+    covers: bool = True
 
 
 class FleetEvent(Struct, frozen=True):

@@ -2,8 +2,9 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 
 class JobState(StrEnum):
@@ -25,6 +26,8 @@ class JobState(StrEnum):
 LIVE_STATES = (JobState.PENDING, JobState.RUNNING, JobState.SUSPENDED)
 END_STATES = tuple(state for state in JobState if state not in LIVE_STATES)
 MAX_JOB_ID = 2**53
+_Id = Annotated[int, Meta(ge=0, lt=MAX_JOB_ID)]
+_Count = Annotated[int, Meta(ge=0, lt=2**32)]
 
 
 class EventKind(StrEnum):
@@ -65,7 +68,7 @@ class NodeGpus(Struct, frozen=True):
 class JobEvent(Struct, frozen=True, omit_defaults=True):
     """One statement by one feed about one job. Whatever the feed does not say is left empty."""
 
-    job_id: int
+    job_id: _Id
     kind: EventKind
     source: Source
     time: datetime
@@ -82,13 +85,13 @@ class JobEvent(Struct, frozen=True, omit_defaults=True):
     failed_node: str | None = None
     actor: str | None = None
     detail: str = ""
-    time_limit: int | None = None
-    elapsed: int | None = None
-    gpu_count: int | None = None
+    time_limit: _Count | None = None
+    elapsed: _Count | None = None
+    gpu_count: _Count | None = None
     gpus: tuple[NodeGpus, ...] = ()
     sluid: str = ""
-    array_job_id: int | None = None
-    array_task_id: int | None = None
+    array_job_id: _Id | None = None
+    array_task_id: _Id | None = None
     het_job_id: int | None = None
     het_job_offset: int | None = None
     # The feed wrote only `10_2`, so job_id is the array's id and not the task's own.

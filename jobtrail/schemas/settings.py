@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
 
 from jobtrail.schemas.errors import InputError
@@ -31,6 +31,15 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class LogFields(Strict):
+    """Where a JSON log record keeps each part. A dot reaches into an object."""
+
+    message: str | None = None
+    host: str | None = None
+    time: str | None = None
+    program: str | None = None
+
+
 class SourceOptions(Strict):
     """What a topic or a file does not say about itself."""
 
@@ -40,6 +49,11 @@ class SourceOptions(Strict):
     node: str | None = None
     year: Annotated[int, Field(ge=2000, le=2099)] | None = None
     host_label: str | None = None
+    columns: list[str] = []
+    log_fields: LogFields | None = None
+    job: str | None = None
+    time: AwareDatetime | None = None
+    boot_time: AwareDatetime | None = None
 
 
 class KafkaSettings(Strict):
@@ -67,6 +81,14 @@ class RetentionSettings(Strict):
     log_days: int = Field(default=30, ge=0)
 
 
+class CollectSettings(Strict):
+    topic: str = "jobtrail-events"
+    interval_seconds: float = Field(default=30, gt=0)
+    snapshot_seconds: float = Field(default=3600, gt=0)
+    accounting_seconds: float = Field(default=300, gt=0)
+    backfill_hours: float = Field(default=24, ge=0)
+
+
 class NotifySettings(Strict):
     topic: str | None = None
     webhook: SecretStr | None = None
@@ -90,13 +112,17 @@ class Settings(BaseSettings):
     metric_files: list[Path] = []
     gpu_stats_dir: Path | None = None
     kafka: KafkaSettings = KafkaSettings()
+    log_fields: LogFields | None = None
     topics: dict[str, SourceOptions] = {}
     retention: RetentionSettings = RetentionSettings()
+    collect: CollectSettings = CollectSettings()
     notify: NotifySettings = NotifySettings()
 
     def topic_options(self, topic: str) -> SourceOptions:
         options = self.topics.get(topic, SourceOptions())
-        return options.model_copy(update={"timezone": options.timezone or self.timezone})
+        return options.model_copy(
+            update={name: getattr(options, name) or getattr(self, name) for name in ("timezone", "log_fields")}
+        )
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jobtrail.schemas.facts import DeadLetter, Facts, Skipped
+from jobtrail.schemas.facts import DeadLetter, Facts, OutputLine, Skipped
 from jobtrail.schemas.jobs import JobEvent
 from jobtrail.schemas.nodes import NodeEvent
 from jobtrail.schemas.verdicts import Correction
@@ -35,6 +35,7 @@ def write_facts(database: Database, facts: Facts) -> None:
     for table, parts in (("sample_facts", facts.samples), ("log_facts", facts.log_lines)):
         if any(parts):
             database.write_arrow(table, pa.concat_tables(parts).unify_dictionaries())
+    database.write("output_facts", facts.output_lines)
     database.write("dead_letter_facts", facts.dead_letters)
     database.write("offset_gaps", facts.gaps)
     database.write(
@@ -55,10 +56,12 @@ def _row(event: JobEvent) -> _JobEventRow:
     )
 
 
-def jobs_concerned(database: Database, events: Sequence[JobEvent]) -> list[int]:
-    """The ids whose folds these events change. One that says only `10_2` concerns that task's own id."""
-    job_ids = {event.job_id for event in events if not event.names_task_only}
-    tasks = {(event.job_id, event.array_task_id) for event in events if event.names_task_only}
+def jobs_concerned(database: Database, facts: Facts) -> list[int]:
+    """The ids of the jobs that these facts are about. One that says only `10_2` concerns that task's own id."""
+    named = {(event.job_id, event.array_task_id if event.names_task_only else None) for event in facts.job_events}
+    named |= {(line.job_id, line.array_task_id) for line in facts.output_lines}
+    job_ids = {job_id for job_id, task in named if task is None}
+    tasks = {(array, task) for array, task in named if task is not None}
     for arrays in chunks(sorted({array for array, _ in tasks}), MAX_IDS):
         members = database.tuples(
             tuple[int, int, int],
@@ -112,6 +115,13 @@ def read_node_events(database: Database, hosts: Sequence[str]) -> list[NodeEvent
            ) OVER (PARTITION BY host ORDER BY time, cluster, source, slurm_state, reason, actor, node)""",
         hosts=hosts,
     )
+
+
+def read_output_lines(database: Database, job_ids: Collection[int]) -> list[OutputLine]:
+    """The last 2,000 of each file, because a program's fatal error comes at its end."""
+    sql = """SELECT * FROM output_facts FINAL WHERE job_id IN {job_ids:Array(UInt64)}
+             ORDER BY position DESC, message LIMIT 2000 BY job_id, array_task_id, cluster"""
+    return database.rows(OutputLine, sql, job_ids=job_ids)[::-1]
 
 
 def write_correction(database: Database, correction: Correction) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jobtrail.schemas.health import NodeBucket, Origin
+from jobtrail.schemas.health import AGENTS, NodeBucket, Origin
 from jobtrail.schemas.telemetry import SERIES_METRICS, RepeatedLine, WatchedSeries
 from jobtrail.schemas.times import BUCKET_SECONDS, bucket_start
 from jobtrail.store.database import Database
@@ -48,6 +48,7 @@ class BucketCount(Struct):
     bucket: int
     records: int
     last_time: datetime
+    covers: bool = True
 
 
 class _Sighting(Struct):
@@ -144,8 +145,10 @@ def roll_up_templates(database: Database, scope: Scope) -> None:
 def count_lines(database: Database, scope: Scope) -> list[BucketCount]:
     return database.rows(
         BucketCount,
-        f"""SELECT cluster, host, bucket, sum(count) AS records, max(last) AS last_time
+        f"""SELECT cluster, host, bucket, sum(count) AS records, max(last) AS last_time,
+                max(program NOT IN {{agents:Array(String)}}) AS covers
             FROM log_templates FINAL WHERE {ROLLED} GROUP BY cluster, host, bucket""",
+        agents=AGENTS,
         **scope.bound(),
     )
 

@@ -18,10 +18,11 @@ def read_events(database: Database, scope: Scope) -> list[tuple[str, str, Health
 
 
 def read_coverage(database: Database, scope: Scope) -> list[tuple[str, str, Origin, list[int]]]:
-    """(cluster, host, origin, the buckets in which it sent anything)"""
+    """(cluster, host, origin, its last second in each bucket in which it sent anything)"""
     return database.tuples(
         tuple[str, str, Origin, list[int]],
-        f"""SELECT cluster, host, origin, arraySort(groupUniqArray(bucket)) FROM node_buckets
+        f"""SELECT cluster, host, origin, arraySort(groupArrayIf(toUnixTimestamp(last_time), covers))
+            FROM node_buckets FINAL
             WHERE {ROLLED} GROUP BY cluster, host, origin""",
         **scope.bound(),
     )

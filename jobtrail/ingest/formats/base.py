@@ -16,8 +16,9 @@ PROBE_BYTES = 65_536
 class Probe:
     """A message, or the beginning of a file, as formats look at it to see whether it is theirs."""
 
-    def __init__(self, payload: bytes) -> None:
+    def __init__(self, payload: bytes, options: SourceOptions) -> None:
         self.payload = payload
+        self.options = options
 
     @cached_property
     def text(self) -> str:
@@ -29,6 +30,10 @@ class Probe:
             return msgspec.json.decode(self.payload.rstrip(b"\0"))
         except (ValueError, RecursionError):
             return None
+
+    @cached_property
+    def first_line(self) -> str:
+        return self.text.partition("\n")[0].strip()
 
     def has(self, *keys: str) -> bool:
         return isinstance(self.document, dict) and all(key in self.document for key in keys)
@@ -48,3 +53,5 @@ class Format:
     decode_all: Callable[[Output], bool] | None = None
     # For a file that is not one message a line.
     split: Splitter | None = None
+    # For a format that cannot be told by its content: how its files are named. A group named job gives --job.
+    file_name: str | None = None

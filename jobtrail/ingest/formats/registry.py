@@ -1,29 +1,98 @@
 """Every format, in the order in which they are asked whether they recognise a message."""
 
-from jobtrail.ingest.formats import event_feed, jobcomp_kafka, prometheus_adapter, slurmctld_log, syslog, telegraf
+import re
+from pathlib import PurePath
+
+import msgspec
+
+from jobtrail.ingest.formats import (
+    agents,
+    event_feed,
+    job_output,
+    jobcomp_kafka,
+    json_log,
+    node_logs,
+    nvidia_smi,
+    otlp,
+    prometheus_adapter,
+    prometheus_text,
+    slurm_json,
+    slurm_table,
+    slurm_text,
+    slurmctld_log,
+    syslog,
+    telegraf,
+    vector,
+)
 from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.output import Output
 from jobtrail.schemas.errors import InputError
+from jobtrail.schemas.settings import SourceOptions
+
+
+def _decode_array(payload: bytes, out: Output) -> None:
+    def read(item: msgspec.Raw) -> None:
+        owner = recognise(bytes(item), out.options)
+        if owner is None or owner is _ARRAY:
+            raise InputError("an item of the JSON array is not in any format that jobtrail reads")
+        owner.decode(bytes(item), out)
+
+    items = msgspec.json.decode(payload, type=list[msgspec.Raw])
+    out.each(items, read) if items else out.skip("a listing with nothing in it")
+
+
+_ARRAY = Format("json-array", lambda probe: isinstance(probe.document, list), _decode_array)
 
 FORMATS = {
     one.name: one
     for one in (
-        jobcomp_kafka.FORMAT,
-        event_feed.FORMAT,
-        prometheus_adapter.FORMAT,
-        telegraf.JSON_FORMAT,
-        slurmctld_log.FORMAT,
-        syslog.FORMAT,
-        telegraf.LINE_FORMAT,
+        *(otlp.PROTOBUF_FORMAT, jobcomp_kafka.FORMAT, event_feed.FORMAT, prometheus_adapter.FORMAT),
+        *(telegraf.JSON_FORMAT, vector.FORMAT, otlp.JSON_FORMAT, slurm_json.FORMAT),
+        *(agents.GPUD_FORMAT, agents.NVSENTINEL_FORMAT, agents.GCM_FORMAT, json_log.FORMAT, _ARRAY),
+        *(slurmctld_log.FORMAT, node_logs.FABRIC_MANAGER_FORMAT, node_logs.DMESG_FORMAT, syslog.FORMAT),
+        *(slurm_text.FILETXT_FORMAT, slurm_text.JOBS_FORMAT, slurm_text.NODES_FORMAT),
+        *(prometheus_text.FORMAT, telegraf.LINE_FORMAT, slurm_table.FORMAT, nvidia_smi.FORMAT),
+        *(job_output.FORMAT, node_logs.SLURMD_FORMAT, node_logs.PLAIN_FORMAT),
     )
 }
+_OTHER_NAMES = dict.fromkeys(("sacct", "squeue", "sinfo", "sacctmgr"), "slurm-table")
 
 
 def format_named(name: str) -> Format:
-    if name.lower() not in FORMATS:
-        raise InputError(f"unknown format {name!r}: choose from {', '.join(sorted(FORMATS))}")
-    return FORMATS[name.lower()]
+    if found := FORMATS.get(_OTHER_NAMES.get(name.lower(), name.lower())):
+        return found
+    raise InputError(f"unknown format {name!r}: choose from {', '.join(sorted(FORMATS))}")
 
 
-def recognise(payload: bytes) -> Format | None:
-    probe = Probe(payload)
-    return next((one for one in FORMATS.values() if one.recognises(probe)), None)
+def recognise(payload: bytes, options: SourceOptions) -> Format | None:
+    probe = Probe(payload, options)
+    try:
+        return next((one for one in FORMATS.values() if one.recognises(probe)), None)
+    except RecursionError:
+        return None
+
+
+def options_for_file(name: str, head: bytes, options: SourceOptions) -> SourceOptions:
+    """Settles the format where the file's name or the user's options say more than its content."""
+    slurm_table.refuse_cut_off_layout(head.decode(errors="replace"))
+    if options.format:
+        return options
+    for one in FORMATS.values():
+        if one.file_name and (match := re.fullmatch(one.file_name, PurePath(name).name)):
+            return options.model_copy(update={"format": one.name, **match.groupdict()})
+    if options.columns and recognise(head, options) is None:
+        is_smi = any("." in column for column in options.columns)
+        return options.model_copy(update={"format": (nvidia_smi if is_smi else slurm_table).FORMAT.name})
+    if options.node and _is_plain_text(head, options):
+        return options.model_copy(update={"format": node_logs.PLAIN_FORMAT.name})
+    return options
+
+
+def _is_plain_text(head: bytes, options: SourceOptions) -> bool:
+    lines = head.splitlines()[:50]
+    is_text = b"\0" not in head and not head.lstrip().startswith((b"{", b"["))
+    return (
+        is_text
+        and not recognise(head, options)
+        and 2 * sum(bool(recognise(line, options)) for line in lines) < len(lines)
+    )

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from jobtrail.ingest.clock import MONTHS, without_year
-from jobtrail.ingest.formats import slurmctld_log
+from jobtrail.ingest.formats import prolog, slurmctld_log
 from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.output import Output
 from jobtrail.schemas.errors import InputError
@@ -41,6 +41,10 @@ def read_line(line: str, out: Output) -> None:
 def read_match(match: re.Match[str], out: Output, default_host: str | None = None) -> None:
     if match.re is _RFC_3164:
         year = int(match["year"]) if match["year"] else out.options.year
+        if not year:
+            out.assume(
+                "its times name no year, so it is taken from when the file was last written. --year gives another"
+            )
         time = out.localise(without_year(match["month"], match["day"], match["clock"], year, out.sent))
     else:
         time = out.time(match["time"])
@@ -54,6 +58,8 @@ def read_entry(host: str | None, time: datetime, program: str, text: str, out: O
         slurmctld_log.read_message(text.removeprefix("slurmctld: "), time, out)
         return
     text = text.strip()
+    if program == "jobtrail":
+        prolog.read_message(text, host, time, out)
     if uptime := _UPTIME.match(text):
         text = text[uptime.end() :]
     out.log_line(host, time, program, text)

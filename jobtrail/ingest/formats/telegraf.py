@@ -110,7 +110,7 @@ def _is_json(probe: Probe) -> bool:
 
 
 def _is_line_protocol(probe: Probe) -> bool:
-    return _LINE.fullmatch(probe.text.partition("\n")[0]) is not None
+    return _LINE.fullmatch(probe.first_line) is not None
 
 
 JSON_FORMAT = Format("telegraf-json", _is_json, decode_json)

@@ -54,6 +54,15 @@ CREATE TABLE IF NOT EXISTS log_facts (
 ) ENGINE = ReplacingMergeTree PARTITION BY toDate(time) PRIMARY KEY (toStartOfHour(time), host, time)
 ORDER BY (toStartOfHour(time), host, time, cluster, source, partition, position, line, cityHash64(message));
 
+CREATE TABLE IF NOT EXISTS output_facts (
+    cluster String,
+    job_id UInt64,
+    array_task_id Nullable(UInt64),
+    position UInt64,
+    message String CODEC(ZSTD(1))
+) ENGINE = ReplacingMergeTree PRIMARY KEY job_id
+ORDER BY (job_id, ifNull(array_task_id + 1, 0), cluster, position, cityHash64(message));
+
 CREATE TABLE IF NOT EXISTS correction_facts (
     job_id UInt64,
     cluster String,
@@ -192,6 +201,7 @@ CREATE TABLE IF NOT EXISTS node_buckets (
     bucket UInt32 CODEC(Delta, ZSTD(1)),
     version UInt64 CODEC(ZSTD(1)),
     records UInt64 CODEC(ZSTD(1)),
+    covers Bool,
     last_time DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
     events Array(Tuple(
         time DateTime64(3, 'UTC'), last_time DateTime64(3, 'UTC'), since Nullable(DateTime64(3, 'UTC')),

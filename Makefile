@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint kafka demo-kafka bench pin
+
+demo: .venv/installed
+	$(BIN)/jobtrail demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka:
+	deploy/local-kafka/start
+
+demo-kafka: .venv/installed
+	$(BIN)/jobtrail demo --kafka 127.0.0.1:9092
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.throughput
+
+# Records the versions that the tests last passed with.
+pin: .venv/installed
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

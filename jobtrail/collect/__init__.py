@@ -1,0 +1,1 @@
+"""What runs beside Slurm and publishes what Slurm does not."""

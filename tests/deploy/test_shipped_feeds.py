@@ -1,0 +1,71 @@
+"""The shipped rsyslog configuration and prolog, run for real."""
+
+import os
+import shutil
+import subprocess
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from tests.support.messages import T0, end, log, start
+from tests.support.site import eventually
+from tests.support.slurm import daemon
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+def test_rsyslog_delivers_an_xid_to_a_jobs_evidence(broker, site):
+    rsyslogd = shutil.which("rsyslogd", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not rsyslogd or not list(Path("/usr/lib").glob("*/rsyslog/omkafka.so")):
+        pytest.skip("needs rsyslog and rsyslog-kafka")
+    topic, socket, now = broker.topic(), site.folder / "s", (datetime.now(UTC) - T0).total_seconds() / 60
+    shipped = (DEPLOY / "rsyslog/60-jobtrail.conf").read_text()
+    config = site.file(
+        "rsyslog.conf",
+        [
+            f'global(workDirectory="{site.folder}" localHostname="n1")',
+            f'module(load="imuxsock" SysSock.Name="{socket}")',
+            shipped.replace("kafka.example.org:9092", broker.address).replace('topic="syslog"', f'topic="{topic}"'),
+        ],
+    )
+    with daemon(rsyslogd, "-n", "-f", config, "-i", site.folder / "pid", log=site.folder / "rsyslog.out"):
+        eventually(socket.exists)
+        subprocess.run(
+            ["logger", "-u", socket, "-t", "kernel", "[81.4] NVRM: Xid (PCI:0000:3b:00): 79, pid=1, off the bus"],
+            check=True,
+        )
+        eventually(lambda: any(b"Xid" in record.value for record in broker.read(topic)))
+    broker.produce(topic, [start(1, now - 10), end(1, (datetime.now(UTC) - T0).total_seconds() / 60)])
+    site.run("run", "--kafka", broker.address, "--topic", topic, "--group", uuid.uuid4().hex, "--until-idle")
+    assert site.sql("SELECT node, code, pci FROM job_evidence WHERE rank = 1") == [
+        {"node": "n1", "code": 79, "pci": "0000:3b:00"}
+    ]
+
+
+def run_prolog(site, logger):
+    site.file("logger", ["#!/bin/sh", logger]).chmod(0o755)
+    for bus, minor in (("1b", 1), ("43", 0), ("9d", 10)):
+        (site.folder / f"gpus/0000:{bus}:00.0").mkdir(parents=True)
+        site.file(
+            f"gpus/0000:{bus}:00.0/information",
+            ["Model: \t\t H100", f"GPU UUID: \t GPU-at-{bus}", f"Device Minor: \t {minor}"],
+        )
+    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "0", "SLURMD_NODENAME": "n1", "SLURM_SCRIPT_CONTEXT": "prolog_slurmd"}
+    environment = job | {"PATH": str(site.folder), "NVIDIA_PROC": str(site.folder)}
+    return subprocess.run([DEPLOY / "slurm/gpu-prolog"], env=environment, capture_output=True).returncode
+
+
+def test_the_prologs_line_gives_a_job_the_uuid_behind_slurms_index(site):
+    said = site.folder / "said"
+    assert run_prolog(site, f'shift 5; echo "$*" > {said}') == 0
+    eventually(lambda: said.exists() and said.read_text())
+    site.feed(start(7, 0), log("n1.example.org", 0.01, said.read_text().strip(), "jobtrail"))
+    assert site.sql("SELECT gpu_indices, gpu_uuids FROM job_allocations") == [
+        {"gpu_indices": [0], "gpu_uuids": ["GPU-at-43"]}
+    ]
+
+
+def test_the_prolog_succeeds_when_what_it_calls_fails(site):
+    assert run_prolog(site, "exit 1") == 0

@@ -1,0 +1,102 @@
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from jobtrail.health.log_lines import candidate_pattern, classify
+from jobtrail.health.reasons import read_reason
+from jobtrail.health.rules import Rules
+from jobtrail.schemas.errors import InputError
+from tests.support.messages import T0
+from tests.support.recordings import DATA, SAMPLES
+
+RULES = Rules()
+EXAMPLES = [line.split("\t") for line in (DATA / "log_examples.tsv").read_text().splitlines()]
+
+
+def event(text, rules=RULES):
+    return classify(text, "", T0, rules)
+
+
+@pytest.mark.parametrize(("signature", "text"), EXAMPLES)
+def test_each_example_has_its_signature_and_passes_the_stores_filter(signature, text):
+    assert (found.signature if (found := event(text)) else "-") == signature
+    assert pc.match_substring_regex(pa.array([text]), candidate_pattern(RULES))[0].as_py() == (signature != "-")
+
+
+def test_every_signature_has_an_example():
+    assert {signature.name for signature in RULES.signatures} <= {name for name, _ in EXAMPLES}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("NVRM: Xid (0000:03:00): 14, Channel 1", (14, "0000:03:00", "info", "corrected")),
+        ("NVRM: Xid (PCI:0009:01:00 GPU-I:05 GPU-CI:00): 94, pid=7, Contained", (94, "0009:01:00", "fault", "lethal")),
+        ("NVRM: Xid (PCI:0000:3B:00): 31, pid=7, MMU Fault", (31, "0000:3b:00", "fault", "application")),
+        ("NVRM: Xid (PCI:0000:3b:00): 149, NETIR_LINK_EVT  Fatal   XC0", (149, "0000:3b:00", "fault", "lethal")),
+        ("NVRM: Xid (PCI:0000:3b:00): 987, something new", (987, "0000:3b:00", "warning", "ambiguous")),
+        (
+            "nvidia-nvswitch2: SXid (PCI:0000:06:00.0): 20034, Fatal, Link 4 LTSSM Fault Up",
+            (20034, "", "fault", "lethal"),
+        ),
+        (
+            "nvidia-nvswitch2: SXid (PCI:0000:06:00.0): 22013, Non-fatal, Link 5 Minion",
+            (22013, "", "info", "corrected"),
+        ),
+    ],
+)
+def test_xid_lines(text, expected):
+    found = event(text)
+    assert (found.code, found.pci, found.severity, found.role) == expected
+
+
+def test_an_oom_kill_names_its_job_in_every_cgroup_layout():
+    jobs = [event(line).job for line in (SAMPLES / "oom_slurm_cgroups.log").read_text().splitlines()[:5]]
+    assert jobs == ["4242", "4243", "4244", "sEKNKTV3WPV500", "4246"]
+
+
+def test_a_numbered_cgroup_outside_slurm_names_no_job():
+    assert event("oom-kill:constraint=CONSTRAINT_MEMCG,oom_memcg=/lxc/101,task_memcg=/lxc/101,task=a").job == ""
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause", "gpu"),
+    [
+        ("NHC: check_nvsmi_healthmon: GPU 3 reported a double-bit ECC error", "gpu_memory", 3),
+        ("XID 74 on gpu1", "nvlink", 1),
+        ("gpu004 has a bad DIMM", "host", None),
+        ("NHC: check_hw_ib:  No IB port is ACTIVE (LinkUp 200 Gb/sec).", "network", None),
+        ("NHC: check_fs_mount:  /home not mounted", "storage", None),
+        ("gres/gpu count reported lower than configured (7 < 8)", "gpu", None),
+        ("Not responding", "node_lost", None),
+        ("GPU firmware upgrade", "none", None),
+        ("Kill task failed", "unknown", None),
+        ("ask the vendor", "unknown", None),
+    ],
+)
+def test_drain_reasons(reason, cause, gpu):
+    found = read_reason(reason, RULES)
+    assert (found.cause, found.gpu) == (cause, gpu)
+
+
+SITE_RULE = """[[signature]]
+name = "pdu"
+pattern = '%s'
+category = "power"
+severity = "fault"
+role = "lethal"
+cause = "host"
+summary = "The rack lost a feed"
+"""
+
+
+def test_a_sites_signature_comes_before_the_built_in_ones(site):
+    rules = Rules([site.file("site.toml", [SITE_RULE % r"PDU (?P<subject>\w+) tripped"])])
+    found = event("Kernel panic - not syncing: PDU b2 tripped", rules)
+    assert (found.signature, found.subject) == ("pdu", "b2")
+
+
+@pytest.mark.parametrize("pattern", ["(", "a(?=b)"])
+def test_a_pattern_that_either_engine_refuses_is_named(site, pattern):
+    with pytest.raises(InputError, match=r"site\.toml: signature\.0\.pattern"):
+        Rules([site.file("site.toml", [SITE_RULE % pattern])])

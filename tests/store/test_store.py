@@ -1,0 +1,79 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.schemas.settings import RetentionSettings, Settings
+from jobtrail.store import retention
+from jobtrail.store.migrate import STORAGE_VERSION
+from tests.support import night
+from tests.support.broker import free_port
+from tests.support.messages import decode, log, sample, xid
+from tests.support.site import Site
+
+NEXT_YEAR = max(datetime.now(UTC), datetime(2027, 1, 1, tzinfo=UTC)) + timedelta(days=365)
+
+
+def expire(site, now):
+    with site.database() as database:
+        return retention.expire(database, RetentionSettings(), now)
+
+
+def test_a_newer_database_is_refused(site):
+    with site.database() as database:
+        database.execute(f"INSERT INTO schema_versions (version) VALUES ({STORAGE_VERSION + 1})")
+    assert "upgrade jobtrail" in site.run("jobs", expect=2).err
+
+
+def test_a_migration_that_was_cut_short_is_run_again_and_loses_nothing(site):
+    site.feed(xid("n1", 0, 79))
+    with site.database() as database:
+        database.execute("TRUNCATE TABLE schema_versions")
+        database.execute("DROP VIEW health_events")
+    assert len(site.json("events")) == 1
+
+
+def test_a_backfill_survives_and_so_does_a_day_with_work_owed(site):
+    site.feed(sample("n1", -10 * 365 * 1440, "GPU_UTIL", 5))
+    assert expire(site, datetime.now(UTC)) == 0
+    with site.database() as database:
+        Pipeline(database, Settings()).store(decode(sample("n1", 0, "GPU_UTIL", 6)))
+    assert expire(site, NEXT_YEAR) == 1
+    assert site.sql("SELECT value FROM samples") == [{"value": 6}]
+
+
+def test_what_was_derived_outlives_raw_facts_a_rebuild_and_a_straggler(site):
+    site.ingest(*(site.file(name, [line.decode() for line in lines]) for name, lines in night.feeds().items()))
+    before = site.snapshot()
+    assert expire(site, NEXT_YEAR) == 2
+    assert site.sql("SELECT (SELECT count() FROM samples) + (SELECT count() FROM log_lines) AS raw") == [{"raw": 0}]
+    site.run("rebuild")
+    assert site.snapshot() == before
+    site.feed(sample("n1", 12, "GPU_UTIL", 100), log("n1", 10, "Started Session 10 of User root.", "systemd"))
+    assert site.snapshot() == before
+    site.feed(xid("n1", 11, 63))
+    assert {event["code"] for event in site.json("events", "--node", "n1")} >= {63, 119}
+
+
+def test_commands_reach_the_service_however_long_the_folders_path(tmp_path):
+    site = Site(tmp_path / ("long" * 40))
+    with site.service():
+        site.feed(xid("n1", 0, 79))
+        assert site.json("events")[0]["code"] == 79
+        assert "readonly" in site.run("sql", "DROP TABLE log_facts", expect=2).err.lower()
+
+
+@pytest.mark.parametrize(
+    "statement", ["DROP TABLE job_folds", "INSERT INTO sightings VALUES (1, 1)", "SELECT 1; DROP TABLE marks"]
+)
+def test_sql_cannot_change_anything(site, statement):
+    site.run("sql", statement, expect=2)
+    assert site.sql(
+        "SELECT (SELECT count() FROM sightings) + (SELECT count() FROM marks) + count() AS n FROM job_folds"
+    ) == [{"n": 0}]
+
+
+def test_an_unreachable_server_is_named_without_its_password(tmp_path):
+    error = Site(tmp_path, f"http://ops:hunter2@127.0.0.1:{free_port()}/jobtrail").run("jobs", expect=1).err
+    assert "127.0.0.1" in error
+    assert "hunter2" not in error
