@@ -68,7 +68,7 @@ def _sections(chapter: Chapter, zone: tzinfo, everything: bool) -> Iterator[tupl
     verdict = result.verdict
     notes = [f"{verdict.confidence} confidence", "provisional" if chapter.provisional else ""]
     notes.append(f"corrected by {verdict.corrected_by}" if verdict.corrected_by else "")
-    cause = verdict.cause if verdict.cause == verdict.blame else f"{verdict.blame}: {verdict.cause}"
+    cause = verdict.cause if verdict.cause.value == verdict.blame.value else f"{verdict.blame}: {verdict.cause}"
     title = Text.assemble(
         (cause, _BLAME_STYLES.get(verdict.blame, "bold")), printable(f"  ({', '.join(filter(None, notes))})")
     )

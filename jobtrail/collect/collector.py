@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -40,18 +40,21 @@ class Collector:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         while not stop.is_set():
             began = time.monotonic()
-            for task in (lambda: asyncio.to_thread(self.poll), self._publish):
-                try:
-                    await task()
-                except (SlurmError, BrokerError) as error:
-                    if once:
-                        raise
-                    log.warning("will try again", error=str(error), waiting=len(self._waiting))
+            await self._attempt(asyncio.to_thread(self.poll), once)
+            await self._attempt(self._publish(), once)
             if once:
                 return
             # A controller that answers slowly is asked less often.
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), max(self._timing.interval_seconds, 2 * (time.monotonic() - began)))
+
+    async def _attempt(self, step: Awaitable[None], once: bool) -> None:
+        try:
+            await step
+        except (SlurmError, BrokerError) as error:
+            if once:
+                raise
+            log.warning("will try again", error=str(error), waiting=len(self._waiting))
 
     def poll(self) -> None:
         if len(self._waiting) >= MAX_WAITING:

@@ -177,9 +177,7 @@ def _stuck_after(facts: Reconciled, time_limit: int | None, transitions: tuple[T
     accepted = [transition for transition in transitions if transition.accepted]
     if facts.start and time_limit and accepted and accepted[-1].to_state is JobState.RUNNING:
         # The time limit's clock stops while a job is suspended.
-        pauses = (
-            b.time - a.time for a, b in itertools.pairwise(accepted) if a.to_state is JobState.SUSPENDED
-        )
+        pauses = (b.time - a.time for a, b in itertools.pairwise(accepted) if a.to_state is JobState.SUSPENDED)
         limit = timedelta(seconds=min(time_limit, (LATEST - facts.start).total_seconds()))
         deadlines.append(min(LATEST, facts.start + limit + sum(pauses, timedelta()) + STUCK_GRACE))
     return min(deadlines, default=None)

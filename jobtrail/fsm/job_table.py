@@ -49,7 +49,10 @@ _MACHINE = Machine(
     states=[state.value for state in JobState],
     initial=PENDING.value,
     auto_transitions=False,
-    transitions=[[str(event), [state.value for state in sources], target.value] for event, sources, target in TABLE],
+    transitions=[
+        {"trigger": str(event), "source": list(map(str, sources)), "dest": target.value}
+        for event, sources, target in TABLE
+    ],
 )
 
 

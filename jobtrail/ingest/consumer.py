@@ -150,7 +150,11 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         for partition, position in (self._expected or {}).items():
             if partition in assigned:
                 end, problem = self._kafka.highwater(partition) or 0, self.lanes[partition.topic].problem
-                positions.append(progress.Position(self._settings.group, *partition, position or 0, end, problem, now))
+                positions.append(
+                    progress.Position(
+                        self._settings.group, partition.topic, partition.partition, position or 0, end, problem, now
+                    )
+                )
         with suppress(StoreError, TimeoutError):
             await asyncio.wait_for(asyncio.to_thread(progress.write_positions, self._pipeline.database, positions), 1)
 

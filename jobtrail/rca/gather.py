@@ -14,7 +14,7 @@ from jobtrail.rca import never_seen
 from jobtrail.rca.case import Case, build_case
 from jobtrail.rca.gpu_profile import profile
 from jobtrail.rca.job_output import output_evidence
-from jobtrail.rca.node_view import NodeView, same_cluster
+from jobtrail.rca.node_view import FEED_LOOK_BEHIND, NodeView, same_cluster
 from jobtrail.rca.trouble import AT_ONCE
 from jobtrail.schemas.health import FleetEvent, Origin
 from jobtrail.schemas.jobs import Attempt

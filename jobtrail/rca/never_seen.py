@@ -23,7 +23,9 @@ RARE = 2
 LEAST_HISTORY = 6
 _BEFORE, _AFTER = timedelta(minutes=5), timedelta(minutes=1)
 _MAX_LINES = 50
-_ALARMING = re.compile(r"(?i)\b(?:err(?:or)?s?|fail\w*|fatal|fault\w*|panic|abort\w*|timed? ?out|corrupt\w*|unrecover\w*|critical|halt\w*|hung|lost|assert\w*)\b")  # fmt: skip
+_ALARMING = re.compile(
+    r"(?i)\b(?:err(?:or)?s?|fail\w*|fatal|fault\w*|panic|abort\w*|timed? ?out|corrupt\w*|unrecover\w*|critical|halt\w*|hung|lost|assert\w*)\b"
+)
 
 
 def trouble_moments(case: Case) -> list[datetime]:

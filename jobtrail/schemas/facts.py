@@ -11,8 +11,8 @@ from msgspec import Struct
 from jobtrail.schemas.jobs import JobEvent
 from jobtrail.schemas.nodes import NodeEvent
 
-_NAME = pa.dictionary(pa.int32(), pa.string())
-_TIME = pa.timestamp("ms", "UTC")
+_NAME: pa.DataType = pa.dictionary(pa.int32(), pa.string())
+_TIME: pa.DataType = pa.timestamp("ms", "UTC")
 
 # `gpu` is -1 where a sample has no index. `milli` is the value times 1,000: integers compress far better.
 SAMPLE_SCHEMA = pa.schema(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -86,10 +85,14 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
-@cache
-def _decoder(row_type: Any) -> msgspec.json.Decoder[Any]:
-    # Not strict, so that ClickHouse's 0 and 1 read as booleans.
-    return msgspec.json.Decoder(row_type, strict=False)
+_DECODERS: dict[object, msgspec.json.Decoder[Any]] = {}
+
+
+def _decoder(row_type: object) -> msgspec.json.Decoder[Any]:
+    if row_type not in _DECODERS:
+        # Not strict, so that ClickHouse's 0 and 1 read as booleans.
+        _DECODERS[row_type] = msgspec.json.Decoder(row_type, strict=False)
+    return _DECODERS[row_type]
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

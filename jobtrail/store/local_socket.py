@@ -47,10 +47,11 @@ def serve(backend: Backend, folder: Path) -> Iterator[None]:
             with suppress(OSError, msgspec.DecodeError):
                 is_insert, arguments = _receive(self.rfile)
                 try:
-                    reply = None, backend.insert(*arguments) if is_insert else backend.query(*arguments)
+                    result = (backend.insert if is_insert else backend.query)(*arguments)
                 except StoreError as error:
-                    reply = str(error), None  # type: ignore[assignment]
-                _send(self.wfile, reply)
+                    _send(self.wfile, (str(error), None))
+                else:
+                    _send(self.wfile, (None, result))
 
     path = folder / SOCKET_NAME
     path.unlink(missing_ok=True)

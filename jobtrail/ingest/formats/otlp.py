@@ -43,13 +43,13 @@ def _records(document: Json, signal: str, key: str) -> Iterator[tuple[Json, Json
 
 
 def _read(document: Json, out: Output) -> None:
-    records = [(_read_metric, *found) for found in _records(document, "Metrics", "metrics")]
-    records += [(_read_log, *found) for found in _records(document, "Logs", "logRecords")]
     if not document.keys() & {"resourceMetrics", "resourceLogs"}:
         raise InputError("not OTLP: it has neither resourceMetrics nor resourceLogs")
-    if not records:
+    metrics, logs = list(_records(document, "Metrics", "metrics")), list(_records(document, "Logs", "logRecords"))
+    if not metrics and not logs:
         out.skip("a listing with nothing in it")
-    out.each(records, lambda record: record[0](record[1], record[2], out))
+    out.each(metrics, lambda found: _read_metric(*found, out))
+    out.each(logs, lambda found: _read_log(*found, out))
 
 
 def _read_metric(resource: Json, metric: Json, out: Output) -> None:

@@ -68,10 +68,10 @@ def decode_all(out: Output) -> bool:
 def _read_columns(out: Output) -> SampleColumns:
     payloads, host_label = out.batch.payloads, out.options.host_label
     data = b"\n".join(payloads)
-    labels = pa.struct(dict.fromkeys(filter(None, (host_label, *LABELS)), pa.string()))
+    labels = pa.struct([(name, pa.string()) for name in dict.fromkeys(filter(None, (host_label, *LABELS)))])
     schema = pa.schema({"labels": labels} | dict.fromkeys(_FIELDS, pa.string()))
     table = pyarrow.json.read_json(
-        pa.BufferReader(data),
+        pa.BufferReader(data),  # type: ignore[arg-type]
         pyarrow.json.ReadOptions(use_threads=False),
         pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
     )

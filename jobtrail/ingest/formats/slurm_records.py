@@ -61,7 +61,7 @@ def report_job(
         state = JobState.PENDING if state is JobState.REQUEUED else state or JobState.RUNNING
     fields |= {"source": source, "submit": submit}
     if state is JobState.PENDING:
-        waiting = {"nodes": (), "gpus": (), "exit_code": None, "gpu_count": None, "failed_node": None}
+        waiting: dict[str, Any] = {"nodes": (), "gpus": (), "exit_code": None, "gpu_count": None, "failed_node": None}
         out.job(JobEvent(kind=EventKind.SUBMIT, time=_needed(submit, "Submit", word), **fields | waiting))
     elif state in (JobState.RUNNING, JobState.SUSPENDED):
         fields["exit_code"] = None

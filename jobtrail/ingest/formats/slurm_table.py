@@ -31,6 +31,7 @@ _USED = {
     "account",
     "cluster",
     "partition",
+    "alloctres",
 }
 _NODE_USED = _USED | {"reason", "timestart", "timeend", "timestamp"}
 _STATE_CELL = re.compile(
@@ -114,6 +115,7 @@ def _job(row: dict[str, str], is_snapshot: bool, out: Output) -> None:
         Source.SNAPSHOT if is_snapshot else Source.ACCOUNTING,
         row["state"],
         (text_time(row.get("submit"), out), text_time(row.get("start"), out), text_time(row.get("end"), out)),
+        None,
         cluster=out.cluster(text_value(row.get("cluster"))),
         name=row.get("jobname", ""),
         nodes=() if row.get("nodelist", "").startswith("(") else node_list(row.get("nodelist")),

@@ -5,6 +5,7 @@ Nothing in it is quoted, and a job name can imitate a key. So free text is cut o
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from jobtrail.ingest.formats.base import Format
 from jobtrail.ingest.formats.slurm_fields import completion, gpu_count, job_identity, node_list
@@ -16,7 +17,8 @@ from jobtrail.schemas.jobs import EventKind, JobEvent, Source
 
 _PAIR = re.compile(r"(?<!\S)(\w+)=(\S*)")
 _SCONTROL_JOB = re.compile(
-    r"(JobId=\d+(?: (?:Array|Het|Pack)\w+=\S+)*) JobName=(.*?)\s+((?:\w+=\S+\s+){0,2}UserId=\S+\s+GroupId=.*)", re.S
+    r"(JobId=\d+(?: (?:Array|Het|Pack)\w+=\S+)*) JobName=(.*?)\s+((?:(?:SLUID|\w+JobIdSet)=\S+\s+){0,2}UserId=\S+\s+GroupId=.*)",
+    re.S,
 )
 _FILETXT = re.compile(
     r"(JobId=\d+ UserId=\S+ GroupId=.+?\(\d+\)) Name=(.*) (JobState=\w+ Partition=\S* TimeLimit=.*? WorkDir=)(.*)", re.S
@@ -32,7 +34,7 @@ def _pairs(text: str) -> dict[str, str]:
     return dict(reversed(_PAIR.findall(text)))
 
 
-def _identity(pairs: dict[str, str]) -> dict[str, object]:
+def _identity(pairs: dict[str, str]) -> dict[str, Any]:
     label = pairs["JobId"]
     if pairs.get("ArrayTaskId", "").isdecimal() and int(pairs["ArrayTaskId"]) < 2**32 - 2:
         label = f"{pairs['ArrayJobId']}_{pairs['ArrayTaskId']}"
@@ -41,7 +43,7 @@ def _identity(pairs: dict[str, str]) -> dict[str, object]:
     return job_identity(label, int(pairs["JobId"][:15]))
 
 
-def _common(pairs: dict[str, str], name: str, out: Output) -> dict[str, object]:
+def _common(pairs: dict[str, str], name: str, out: Output) -> dict[str, Any]:
     return _identity(pairs) | {
         "cluster": out.cluster(text_value(pairs.get("Cluster"))),
         "name": name,
@@ -94,7 +96,7 @@ def _read_completion(text: str, out: Output) -> None:
             state=state,
             **fields,
         )
-    )  # type: ignore[arg-type]
+    )
 
 
 def _read_node(text: str, out: Output) -> None:

@@ -44,7 +44,8 @@ _FREE_TEXT = (
     "command",
 )
 _COMMA_LISTS = ("alloctres", "reqtres", "nodelist", "jobid", "flags", "partition", "features")
-_TIME = r"|\d[\d\-/.:TtZz +]+|[A-Za-z/]+"
+_TIME = r"|\d[\d\-/.:TtZz +]+|(?i:unknown|none|n/a)"
+_FLAG = r"(?:Sched[A-Z][a-z]+|StartRec[a-z]+|Altered)"
 _TRES = r"(?!(?:.*,)?([^=,]+)=.*,\1=)(?:[^=,\s]+=[^=,\s]+(?:,[^=,\s]+=[^=,\s]+)*)?"
 # What the columns that are not free text look like, which pins down where free text ends.
 _SHAPES = {
@@ -57,6 +58,8 @@ _SHAPES = {
         (("nnodes", "ncpus", "elapsedraw", "restarts", "stateraw"), r"[\d.KM]*"),
         (("nodelist",), r"(?:[\w.,-]|\[[\d,-]+\])*|None assigned|\(\w+\)"),
         (("alloctres", "reqtres"), _TRES),
+        (("flags",), rf"(?:{_FLAG},?)*"),
+        (("jobname",), rf"(?s)(?!{_FLAG},).*"),
     )
     for name in names
 }
