@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jobtrail.cli.options import Config, Db, Json, Kafka, SourceZone, read_time, session
-from jobtrail.cli.terminal import console, print_json, print_table, say, warn
+from jobtrail.cli.terminal import console, print_json, print_table, warn
+from jobtrail.schemas.errors import InputError
 
 if TYPE_CHECKING:
     from jobtrail.ingest.files import FileReport
     from jobtrail.ingest.pipeline import Pipeline
     from jobtrail.schemas.settings import SourceOptions
+
+Port = Annotated[int | None, typer.Option(help="The dashboards' port, or 0 for any free one. Default: 8471")]
 
 
 def run(
@@ -21,16 +24,23 @@ def run(
     topic: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A topic to read. Can be repeated")] = None,
     group: Annotated[str | None, typer.Option(help="The consumer group. Default: jobtrail")] = None,
     until_idle: Annotated[bool, typer.Option("--until-idle", help="Catch up, correlate and exit")] = False,
+    role: Annotated[
+        list[str] | None, typer.Option(help="ingest, correlate or web. Can be repeated. Default: all")
+    ] = None,
+    port: Port = None,
+    host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Listen here. Default: 127.0.0.1")] = None,
     timezone: SourceZone = None,
     db: Db = None,
     config: Config = None,
 ) -> None:
-    """Run the service: read Kafka and correlate. Without --kafka it serves what is stored."""
-    from jobtrail.service.run import run_service
+    """Run the service: read Kafka, correlate, and serve the dashboards. Without --kafka it serves what is stored."""
+    from jobtrail.service.run import Role, run_service
 
+    if unknown := set(role or ()) - set(Role):
+        raise InputError(f"unknown role {unknown.pop()!r}: choose from {', '.join(Role)}")
     flags = {"brokers": kafka, "topics": topic or None, "group": group}
-    with session(db, config, share=True, kafka=flags, timezone=timezone) as here:
-        run_service(here.database, here.settings, until_idle=until_idle)
+    with session(db, config, share=True, kafka=flags, timezone=timezone, web={"port": port, "host": host}) as here:
+        run_service(here.database, here.settings, list(map(Role, role or Role)), until_idle=until_idle)
 
 
 def ingest(
@@ -141,48 +151,3 @@ def print_reports(reports: "list[FileReport]", table: bool = True) -> None:
             warn(f"{one.name}: {one.rejected:,} kept as dead letters, first at {one.first_rejection}")
         if one.refusal:
             warn(f"{one.name}: {one.refusal}", "red")
-
-
-def demo(
-    kafka: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Send the demo through this broker")] = None,
-    db: Annotated[str | None, typer.Option(metavar="FOLDER|URL", help="Default: a folder of the demo's own")] = None,
-    config: Config = None,
-) -> None:
-    """Load a recorded Slurm cluster and a simulated one, and explain their failures."""
-    import shlex
-
-    from platformdirs import user_data_path
-
-    from jobtrail.cli.explain_view import print_story
-    from jobtrail.cli.listing import print_jobs
-    from jobtrail.demo import feeds
-    from jobtrail.ingest.pipeline import Pipeline
-    from jobtrail.rca.story import read_story
-    from jobtrail.schemas.verdicts import Blame
-    from jobtrail.service.run import run_service
-    from jobtrail.store.listings import JobFilter, Selection, latest_jobs
-
-    # Never the configured database, broker or notifications: simulated faults must not reach a real site's.
-    db = db or str(user_data_path("jobtrail") / "demo")
-    say("Jobs 1 to 41 (cluster alpha) are a recording of a real Slurm cluster.")
-    say("All GPU telemetry and syslog, and the whole of cluster lyra, are simulated.")
-    with session(db, config, timezone="UTC") as here:
-        from jobtrail.schemas.settings import KafkaSettings, NotifySettings
-
-        broker = here.settings.kafka.model_copy(update={"brokers": kafka}) if kafka else KafkaSettings()
-        settings = here.settings.model_copy(
-            update={"kafka": broker, "notify": NotifySettings(), "topics": {}, "gpu_stats_dir": None}
-        )
-        with console(errors=True).status("Loading the demo"):
-            if kafka:
-                broker = broker.model_copy(update={"topics": feeds.publish(broker), "group": "jobtrail-demo"})
-            else:
-                feeds.ingest_directly(Pipeline(here.database, settings))
-        run_service(here.database, settings.model_copy(update={"kafka": broker}), until_idle=True)
-        say("")
-        print_jobs(latest_jobs(here.database, Selection(), JobFilter(cause=Blame.INFRASTRUCTURE)), here)
-        for job in ("35", "5149"):
-            say("")
-            print_story(read_story(here.database, job), here.zone, everything=False)
-    say("")
-    say(f"Try: jobtrail explain 36 --db {shlex.quote(db) if '://' not in db else 'URL'}")

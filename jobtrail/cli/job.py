@@ -1,12 +1,12 @@
 """The commands about one job: explain, correct, gpu-stats and timeline."""
 
 import getpass
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec.structs import asdict
 
 from jobtrail.cli.options import Cluster, Config, Db, DisplayZone, Job, Json, session
 from jobtrail.cli.terminal import print_json, print_table, warn
@@ -92,10 +92,11 @@ def gpu_stats(
     """Show utilisation, memory and energy for each GPU of a job."""
     from jobtrail.rca.stats_files import write_gpu_stats
     from jobtrail.rca.story import read_story
+    from jobtrail.rca.timeline import gpu_stat_rows
 
     with session(db, config) as here:
-        judged = [(one.attempt, one.result) for one in read_story(here.database, job, cluster) if one.result]
-    rows = [{"attempt": attempt.attempt} | asdict(stats) for attempt, result in judged for stats in result.gpu_stats]
+        story = read_story(here.database, job, cluster)
+    judged, rows = [(one.attempt, one.result) for one in story if one.result], gpu_stat_rows(story)
     if out and rows:
         warn(f"Wrote {write_gpu_stats(out, judged)}", "")
     columns = (
@@ -132,7 +133,13 @@ def timeline(
 ) -> None:
     """Export a job's post-mortem: its transitions, node state changes, evidence and verdicts."""
     from jobtrail.rca.story import read_story
-    from jobtrail.rca.timeline import timeline_record
+    from jobtrail.web.render import export_timeline
 
     with session(db, config, timezone=timezone) as here:
-        print_json(timeline_record(read_story(here.database, job, cluster)))
+        text = export_timeline(
+            here.database, here.settings, read_story(here.database, job, cluster), output_format.lower()
+        )
+    if out:
+        out.write_bytes(text.encode())
+    else:
+        sys.stdout.buffer.write(text.encode())

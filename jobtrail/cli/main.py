@@ -8,16 +8,16 @@ from typing import Annotated
 import structlog
 import typer
 
-from jobtrail.cli import collecting, feeding, fleet, job, listing, upkeep
+from jobtrail.cli import collecting, demo, feeding, fleet, job, listing, upkeep, validating
 from jobtrail.cli.terminal import warn
 from jobtrail.schemas.errors import BrokerError, InputError, NotFoundError, SlurmError, StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (
-    *(feeding.demo, feeding.ingest, feeding.run, collecting.collect),
+    *(demo.demo, feeding.ingest, feeding.run, collecting.collect),
     *(listing.jobs, job.explain, job.timeline, job.gpu_stats, job.correct),
-    *(listing.nodes, listing.events, fleet.incidents, fleet.report, listing.status),
+    *(listing.nodes, listing.events, fleet.incidents, fleet.report, listing.status, validating.validate),
     *(upkeep.dead_letters, upkeep.rebuild, upkeep.sql, collecting.schema),
 ):
     app.command()(command)

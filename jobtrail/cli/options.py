@@ -46,12 +46,7 @@ class Session(NamedTuple):
 
     @property
     def zone(self) -> tzinfo:
-        """The zone in which times are shown, and typed."""
-        from tzlocal import get_localzone
-
-        from jobtrail.schemas.settings import zone_named
-
-        return zone_named(self.settings.timezone) if self.settings.timezone else get_localzone()
+        return self.settings.display_zone
 
     def host(self, node: str | None) -> str:
         from jobtrail.schemas.hosts import host_key

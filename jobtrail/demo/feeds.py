@@ -8,9 +8,11 @@ from pathlib import Path
 
 from jobtrail.demo import simulated
 from jobtrail.ingest import broker
-from jobtrail.ingest.files import FileReport, ingest_file
+from jobtrail.ingest.files import ingest_file
 from jobtrail.ingest.pipeline import Pipeline
-from jobtrail.schemas.settings import KafkaSettings, SourceOptions
+from jobtrail.schemas.settings import KafkaSettings, NotifySettings, Settings, SourceOptions
+from jobtrail.service.run import run_service
+from jobtrail.store.database import Database
 
 DATA = Path(__file__).parent
 
@@ -40,16 +42,22 @@ def feeds() -> dict[str, list[str]]:
     }
 
 
-def ingest_directly(pipeline: Pipeline) -> list[FileReport]:
-    return [
-        ingest_file(pipeline, io.BytesIO("\n".join(lines).encode()), name, SourceOptions(timezone="UTC"))
-        for name, lines in feeds().items()
-    ]
+def isolated(settings: Settings) -> Settings:
+    """Simulated faults must not reach a real site's broker, notifications or files."""
+    return settings.model_copy(
+        update={"kafka": KafkaSettings(), "notify": NotifySettings(), "topics": {}, "gpu_stats_dir": None}
+    )
 
 
-def publish(settings: KafkaSettings) -> list[str]:
-    """Returns the topics."""
-    topics = feeds()
-    for topic, lines in topics.items():
-        asyncio.run(broker.publish(settings, topic, map(str.encode, lines)))
-    return list(topics)
+def load(database: Database, settings: Settings, brokers: str | None) -> None:
+    topics, own = feeds(), isolated(settings)
+    if brokers:
+        kafka = settings.kafka.model_copy(update={"brokers": brokers, "topics": list(topics), "group": "jobtrail-demo"})
+        for topic, lines in topics.items():
+            asyncio.run(broker.publish(kafka, topic, map(str.encode, lines)))
+        own = own.model_copy(update={"kafka": kafka})
+    else:
+        pipeline = Pipeline(database, own)
+        for name, lines in topics.items():
+            ingest_file(pipeline, io.BytesIO("\n".join(lines).encode()), name, SourceOptions(timezone="UTC"))
+    run_service(database, own, until_idle=True)

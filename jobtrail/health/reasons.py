@@ -47,10 +47,8 @@ def node_state_events(changes: Iterable[NodeChange], rules: Rules) -> Iterator[t
 def _taken_out(change: NodeChange, rules: Rules) -> HealthEvent:
     finding = read_reason(change.reason, rules)
     is_down = change.state is NodeState.DOWN
-    if finding.cause is Cause.NONE:
-        severity = Severity.INFO
-    else:
-        severity = Severity.WARNING if finding.cause is Cause.UNKNOWN and not is_down else Severity.FAULT
+    unexplained = Severity.FAULT if is_down else Severity.WARNING
+    severity = {Cause.NONE: Severity.INFO, Cause.UNKNOWN: unexplained}.get(finding.cause, Severity.FAULT)
     return HealthEvent(
         time=change.time,
         last_time=change.time,

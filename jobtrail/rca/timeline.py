@@ -111,3 +111,12 @@ def timeline_record(story: Sequence[Chapter]) -> dict[str, Any]:
         "attempts": attempt_records(story),
         "entries": entries(story),
     }
+
+
+def gpu_stat_rows(story: Sequence[Chapter]) -> list[dict[str, Any]]:
+    return [
+        {"attempt": one.attempt.attempt} | asdict(stats)
+        for one in story
+        if one.result
+        for stats in one.result.gpu_stats
+    ]

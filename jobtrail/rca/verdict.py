@@ -203,11 +203,10 @@ def _unexplained(case: Case, weigher: Weigher) -> Verdict:
     )
     near = [item for item in case.evidence if item.phase is Phase.DURING and item.holding is not Holding.OTHER]
     near = [item for item in near if weigher.trouble.fit(item) is Fit.EXACT]
-    # Daemons print new errors all the time. Only the kernel's are a reason to doubt the node.
-    near = [item for item in near if item.section is not Section.NEVER_SEEN or item.program == "kernel"]
     strange = [item for item in near if item.section is Section.NEVER_SEEN and item.role is Role.AMBIGUOUS]
     if strange:
-        nodes = {item.node for item in strange}
+        # Daemons print new errors all the time. Only the kernel's are a reason to name the node.
+        nodes = {item.node for item in strange if item.program == "kernel"}
         summary = f"No known fault, but a never-seen error came just then: {strange[0].message[:120]}"
         return replace(unknown, summary=summary, culprit_node=nodes.pop() if len(nodes) == 1 else None)
     if case.stop and case.stop.is_stall:

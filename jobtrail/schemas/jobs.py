@@ -26,6 +26,7 @@ class JobState(StrEnum):
 LIVE_STATES = (JobState.PENDING, JobState.RUNNING, JobState.SUSPENDED)
 END_STATES = tuple(state for state in JobState if state not in LIVE_STATES)
 MAX_JOB_ID = 2**53
+CHECK_JOB_PREFIX = "jobtrail-check-"
 _Id = Annotated[int, Meta(ge=0, lt=MAX_JOB_ID)]
 _Count = Annotated[int, Meta(ge=0, lt=2**32)]
 

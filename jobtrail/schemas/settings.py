@@ -1,6 +1,7 @@
 """Every setting. Flags win over JOBTRAIL_* variables, which win over the configuration file."""
 
 import tomllib
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
@@ -8,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from platformdirs import user_data_path
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
+from tzlocal import get_localzone
 
 from jobtrail.schemas.errors import InputError
 
@@ -89,6 +91,14 @@ class CollectSettings(Strict):
     backfill_hours: float = Field(default=24, ge=0)
 
 
+class WebSettings(Strict):
+    host: str = "127.0.0.1"
+    port: int = Field(default=8471, ge=0, le=65535)
+    token: SecretStr | None = None
+    proxy_authenticates: bool = False
+    allowed_hosts: list[str] = []
+
+
 class NotifySettings(Strict):
     topic: str | None = None
     webhook: SecretStr | None = None
@@ -117,6 +127,12 @@ class Settings(BaseSettings):
     retention: RetentionSettings = RetentionSettings()
     collect: CollectSettings = CollectSettings()
     notify: NotifySettings = NotifySettings()
+    web: WebSettings = WebSettings()
+
+    @property
+    def display_zone(self) -> tzinfo:
+        """The zone in which times are shown, and typed."""
+        return zone_named(self.timezone) if self.timezone else get_localzone()
 
     def topic_options(self, topic: str) -> SourceOptions:
         options = self.topics.get(topic, SourceOptions())

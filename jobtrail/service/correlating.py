@@ -35,6 +35,7 @@ class _StoppingError(Exception):
 class CorrelatorLoop:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.problem = ""
+        self.is_active = True
         self.stopping = threading.Event()
         self._correlator = correlator = Correlator(database, settings)
         self._timers = [
@@ -49,7 +50,7 @@ class CorrelatorLoop:
     def run(self) -> None:
         while not self.stopping.wait(2 if self.problem else 0.05):
             try:
-                for timer in self._timers:
+                for timer in self._timers if self.is_active else ():
                     self._run_if_due(timer)
                 self.problem = ""
             except _StoppingError:

@@ -1,6 +1,8 @@
 """Delivers the outbox to a Kafka topic, a webhook or both, at least once and each id's revisions in order."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 
 import httpx
 import structlog
@@ -43,8 +45,11 @@ async def _post(url: str, notification: outbox.Notification) -> None:
         (await client.post(url, content=notification.payload, headers=headers)).raise_for_status()
 
 
-async def keep_delivering(database: Database, settings: Settings) -> None:
+async def keep_delivering(
+    database: Database, settings: Settings, stop: asyncio.Event, is_active: Callable[[], bool]
+) -> None:
     delay = 1
-    while True:
-        delay = 1 if await deliver_pending(database, settings) else min(2 * delay, 60)
-        await asyncio.sleep(delay)
+    while not stop.is_set():
+        delay = 1 if not is_active() or await deliver_pending(database, settings) else min(2 * delay, 60)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), delay)

@@ -1,8 +1,12 @@
-"""`jobtrail run`: the consumers, the correlator and the notifier in one process."""
+"""`jobtrail run`: the consumers, the correlator, the notifier and the web app in one process."""
 
 import asyncio
 import gc
 import signal
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from enum import StrEnum
+from functools import partial
 
 import structlog
 from tzlocal import get_localzone_name
@@ -15,12 +19,21 @@ from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import Settings
 from jobtrail.service import notifier
 from jobtrail.service.correlating import CorrelatorLoop
+from jobtrail.service.standby import stand_for_election
 from jobtrail.store.database import Database
 
 log = structlog.get_logger()
 
 
-def run_service(database: Database, settings: Settings, *, until_idle: bool) -> None:
+class Role(StrEnum):
+    INGEST = "ingest"
+    CORRELATE = "correlate"
+    WEB = "web"
+
+
+def run_service(
+    database: Database, settings: Settings, roles: Collection[Role] = tuple(Role), *, until_idle: bool
+) -> None:
     for options in settings.topics.values():
         if options.format:
             format_named(options.format)
@@ -29,41 +42,70 @@ def run_service(database: Database, settings: Settings, *, until_idle: bool) -> 
     # Every message is a few short-lived objects. By default the collector would scan the heap for them constantly.
     gc.freeze()
     gc.set_threshold(200_000, 20, 20)
-    asyncio.run(_run(database, settings, until_idle))
+    asyncio.run(_run(database, settings, roles, until_idle))
 
 
-async def _run(database: Database, settings: Settings, until_idle: bool) -> None:
-    stop = asyncio.Event()
+async def _run(database: Database, settings: Settings, roles: Collection[Role], until_idle: bool) -> None:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    consumer = Consumer(Pipeline(database, settings), _default_zone(settings)) if settings.kafka.brokers else None
-    if until_idle:
-        if consumer:
-            await consumer.run(stop, until_idle=True)
-        if not stop.is_set():
-            await asyncio.to_thread(Correlator(database, settings).drain)
+        loop.add_signal_handler(number, stop.set)
+    # A thread for each topic, so that none waits for another's insert.
+    loop.set_default_executor(ThreadPoolExecutor(8 + len(settings.kafka.topics or settings.topics)))
+    reads_kafka = settings.kafka.brokers and Role.INGEST in roles
+    consumer = Consumer(Pipeline(database, settings), _default_zone(settings)) if reads_kafka else None
+    if not until_idle:
+        await _keep_running(database, settings, roles, consumer, stop)
+        return
+    if consumer:
+        await consumer.run(stop, until_idle=True)
+    if Role.CORRELATE in roles and not stop.is_set():
+        await asyncio.to_thread(Correlator(database, settings).drain)
         if settings.notify.enabled:
             await notifier.deliver_pending(database, settings)
-        return
-    correlating = CorrelatorLoop(database, settings)
-    parts = [asyncio.create_task(asyncio.to_thread(correlating.run))]
-    parts.append(asyncio.create_task(consumer.run(stop, until_idle=False) if consumer else _wait(stop)))
-    sending = [asyncio.create_task(notifier.keep_delivering(database, settings))] if settings.notify.enabled else []
-    log.info("running", kafka=settings.kafka.brokers)
+
+
+async def _keep_running(
+    database: Database, settings: Settings, roles: Collection[Role], consumer: Consumer | None, stop: asyncio.Event
+) -> None:
+    from jobtrail.service import serving
+    from jobtrail.web.app import create_app
+
+    correlating = CorrelatorLoop(database, settings) if Role.CORRELATE in roles else None
+
+    def problems() -> list[str]:
+        found = (
+            [f"topic {lane.topic} is {lane.problem}" for lane in consumer.lanes.values() if lane.problem]
+            if consumer
+            else []
+        )
+        return found + ([f"the correlator is {correlating.problem}"] if correlating and correlating.problem else [])
+
+    # Every role answers /healthz, /readyz and /metrics.
+    app = create_app(database, settings, problems, with_pages=Role.WEB in roles)
+    listener, url = serving.listen(settings.web)
+    parts = [serving.serve(app, listener, stop), *([consumer.run(stop, until_idle=False)] if consumer else [])]
+    if correlating:
+        parts.append(asyncio.to_thread(correlating.run))
+        if settings.notify.enabled:
+            parts.append(notifier.keep_delivering(database, settings, stop, lambda: correlating.is_active))
+        if (
+            "://" in settings.db.get_secret_value()
+            and settings.kafka.brokers
+            and (settings.kafka.topics or settings.topics)
+        ):
+            correlating.is_active = False
+            parts.append(stand_for_election(settings, stop, partial(setattr, correlating, "is_active")))
+    tasks = [asyncio.create_task(part) for part in parts]
+    log.info("running", url=url, roles=",".join(roles), kafka=settings.kafka.brokers)
     # If any part ends, by a signal or by an error, all do.
-    await asyncio.wait([*parts, *sending], return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     stop.set()
-    correlating.stopping.set()
-    for task in sending:
-        task.cancel()
-    for outcome in await asyncio.gather(*parts, *sending, return_exceptions=True):
+    if correlating:
+        correlating.stopping.set()
+    for outcome in await asyncio.gather(*tasks, return_exceptions=True):
         if isinstance(outcome, Exception):
             raise outcome
     log.info("stopped")
-
-
-async def _wait(stop: asyncio.Event) -> None:
-    await stop.wait()
 
 
 def _default_zone(settings: Settings) -> str:

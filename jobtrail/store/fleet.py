@@ -5,8 +5,12 @@ from datetime import datetime
 from msgspec import Struct
 
 from jobtrail.schemas.health import Cause
+from jobtrail.schemas.jobs import CHECK_JOB_PREFIX
 from jobtrail.store.database import Database
 from jobtrail.store.listings import IN_PERIOD, Selection
+
+# Health checks run as jobs too, and are no part of the fleet's work.
+USERS_JOBS = f"NOT startsWith(name, '{CHECK_JOB_PREFIX}')"
 
 
 class HitAttempt(Struct, frozen=True):
@@ -50,7 +54,7 @@ def read_hit_attempts(database: Database, selection: Selection) -> list[HitAttem
         HitAttempt,
         f"""SELECT cluster, job_id, label, user, cause, culprit_node, culprit_gpu, summary, gpu_hours_lost,
                 coalesce(fault_time, end, start, submit) AS time
-            FROM jobs WHERE blame = 'infrastructure' AND {selection.jobs} AND {IN_PERIOD} ORDER BY time, job_id""",
+            FROM jobs WHERE blame = 'infrastructure' AND {USERS_JOBS} AND {selection.jobs} AND {IN_PERIOD} ORDER BY time, job_id""",
         **selection.bound(),
     )
 
@@ -64,7 +68,7 @@ def read_outcomes(database: Database, selection: Selection) -> list[Outcome]:
                 sum(ran) AS hours, sum(ran * length(nodes)) AS node_hours,
                 sum(if(jobs.cause = 'none', ran * gpus, jobs.gpu_hours_lost)) AS gpu_hours,
                 sum(jobs.gpu_hours_lost) AS gpu_hours_lost
-            FROM jobs WHERE end BETWEEN {{since:Time}} AND {{until:Time}} AND {selection.jobs}
+            FROM jobs WHERE end BETWEEN {{since:Time}} AND {{until:Time}} AND {selection.jobs} AND {USERS_JOBS}
             GROUP BY state, cause, blame, gpus_up_to""",
         **selection.bound(),
     )

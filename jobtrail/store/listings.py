@@ -78,6 +78,11 @@ class JobFilter:
     stalled: bool = False
     stuck: bool = False
 
+    @property
+    def view(self) -> str:
+        """The cheaper view, where no verdict is needed."""
+        return "jobs" if self.cause or self.search or self.stalled else "attempts"
+
     def conditions(self) -> str:
         clauses = {
             "host": "attempt_id IN (SELECT attempt_id FROM job_allocations WHERE host = {host:String})",
@@ -109,7 +114,7 @@ def latest_jobs(database: Database, selection: Selection, only: JobFilter) -> li
     return list_jobs(database, selection, only)[::-1]
 
 
-def _on_hosts(selection: Selection, hosts: Sequence[str]) -> str:
+def on_hosts(selection: Selection, hosts: Sequence[str] = ()) -> str:
     of_jobs = f"host IN (SELECT host FROM job_allocations WHERE {selection.jobs})" if selection.job_ids else "1"
     return of_jobs + (" AND host IN {hosts:Array(String)}" if hosts else "")
 
@@ -137,7 +142,7 @@ def list_nodes(database: Database, selection: Selection, hosts: Sequence[str] = 
                 last.3 AS slurm_state, nullIf(last.4, '') AS reason, nullIf(last.5, '') AS set_by,
                 if(last.1 != '', last.6, NULL) AS since, job_ids, toBool(state != last.2) AS inferred, host
             FROM reported FULL JOIN used USING (host)
-            WHERE {_on_hosts(selection, hosts)} AND last.6 >= {{since:Time}} AND (last.2 NOT IN ('', 'UNKNOWN') OR notEmpty(job_ids)
+            WHERE {on_hosts(selection, hosts)} AND last.6 >= {{since:Time}} AND (last.2 NOT IN ('', 'UNKNOWN') OR notEmpty(job_ids)
                 OR (last.2 = '' AND (SELECT count() FROM node_event_facts) > 0))
             ORDER BY replaceRegexpAll(node, '[0-9]+', ''), length(node), node, cluster {PAGE}""",
         hosts=hosts,
@@ -148,7 +153,7 @@ def list_nodes(database: Database, selection: Selection, hosts: Sequence[str] = 
 def list_node_history(database: Database, selection: Selection, hosts: Sequence[str] = ()) -> list[Row]:
     return database.dicts(
         f"""SELECT cluster, node, time, from_state, state, slurm_state, reason, actor, source FROM node_history
-            WHERE {_on_hosts(selection, hosts)} AND time BETWEEN {{since:Time}} AND {{until:Time}}
+            WHERE {on_hosts(selection, hosts)} AND time BETWEEN {{since:Time}} AND {{until:Time}}
             ORDER BY time DESC, node DESC, step DESC {PAGE}""",
         hosts=hosts,
         **selection.bound(),

@@ -1,0 +1,1 @@
+../../jobtrail/readiness/scripts/reference-gpu.sbatch

@@ -1,0 +1,49 @@
+"""demo."""
+
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+from jobtrail.cli.feeding import Port
+from jobtrail.cli.options import Config, session
+from jobtrail.cli.terminal import console, say
+
+
+def demo(
+    kafka: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Send the demo through this broker")] = None,
+    serve: Annotated[
+        bool | None, typer.Option(help="Then serve the dashboards. Default: in a terminal, or with --port")
+    ] = None,
+    port: Port = None,
+    db: Annotated[str | None, typer.Option(metavar="FOLDER|URL", help="Default: a folder of the demo's own")] = None,
+    config: Config = None,
+) -> None:
+    """Load a recorded Slurm cluster and a simulated one, explain their failures, and serve the dashboards."""
+    from platformdirs import user_data_path
+
+    from jobtrail.cli.explain_view import print_story
+    from jobtrail.cli.listing import print_jobs
+    from jobtrail.demo import feeds
+    from jobtrail.rca.story import read_story
+    from jobtrail.schemas.verdicts import Blame
+    from jobtrail.service.run import run_service
+    from jobtrail.store.listings import JobFilter, Selection, latest_jobs
+
+    db = db or str(user_data_path("jobtrail") / "demo")
+    say("Jobs 1 to 41 (cluster alpha) are a recording of a real Slurm cluster.")
+    say("All GPU telemetry and syslog, and the whole of cluster lyra, are simulated.")
+    with session(db, config, share=True, timezone="UTC", web={"port": port}) as here:
+        with console(errors=True).status("Loading the demo"):
+            feeds.load(here.database, here.settings, kafka)
+        say("")
+        print_jobs(latest_jobs(here.database, Selection(), JobFilter(cause=Blame.INFRASTRUCTURE)), here)
+        for job in ("35", "5149"):
+            say("")
+            print_story(read_story(here.database, job), here.zone, everything=False)
+        say("")
+        say(f"Try: jobtrail explain 36 --db {'URL' if '://' in db else shlex.quote(db)}")
+        if serve or (serve is None and (port is not None or sys.stdout.isatty())):
+            say("Serving the dashboards at the URL below. Ctrl-C stops.")
+            run_service(here.database, feeds.isolated(here.settings), until_idle=False)

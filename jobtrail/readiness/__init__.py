@@ -1,0 +1,1 @@
+"""The readiness review of a new cluster, and its evidence pack."""

@@ -1,0 +1,228 @@
+"""The first nine criteria of the readiness review. pack.py has the tenth."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+from msgspec import Struct
+
+from jobtrail.health.reasons import read_reason
+from jobtrail.health.rules import Rules
+from jobtrail.rca.fleet import FAILED_STATES
+from jobtrail.rca.story import Chapter, read_story
+from jobtrail.schemas.errors import NotFoundError
+from jobtrail.schemas.health import Cause
+from jobtrail.schemas.hosts import fold_hosts, host_key
+from jobtrail.schemas.jobs import JobState
+from jobtrail.schemas.nodes import OUT_OF_SERVICE
+from jobtrail.schemas.settings import Settings
+from jobtrail.schemas.verdicts import CheckStatus
+from jobtrail.store import listings, panels, progress
+from jobtrail.store.database import Database
+from jobtrail.store.listings import Row, Selection
+from jobtrail.web import pages
+from jobtrail.web.scope import make_scope
+
+# (what is wrong, how to fix it)
+Problem = tuple[str, str]
+_FEED_JOBS = "Check that the job's records are arriving: see `jobtrail status`"
+
+
+class Criterion(Struct):
+    id: int
+    name: str
+    passed: bool
+    detail: str
+    fix: str = ""
+
+
+def criterion(number: int, name: str, seen: str, problems: Sequence[Problem]) -> Criterion:
+    fixes = dict.fromkeys(fix for _, fix in problems)
+    return Criterion(number, name, not problems, "; ".join(wrong for wrong, _ in problems) or seen, ". ".join(fixes))
+
+
+@dataclass
+class Review:
+    database: Database
+    settings: Settings
+    # The single-node reference job, then the multi-node one.
+    references: Sequence[str]
+    expected: Sequence[str] = ()
+    allowed: Sequence[str] = ()
+
+    def criteria(self) -> list[Criterion]:
+        checks: tuple[tuple[str, Callable[[], tuple[str, Sequence[Problem]]]], ...] = (
+            ("Slurm records and node events are arriving", self._feeds),
+            ("Every node has a known state", self._known_states),
+            ("No node is Drained or Down", self._in_service),
+            ("The single-node reference job completed", lambda: self._completed(0)),
+            ("The multi-node reference job completed", lambda: self._completed(1)),
+            ("Completed rose, and Failed did not", self._counts),
+            ("The job filter re-scopes, and the GPUs show use", self._rescoping),
+            ("Both went JobStart → RUNNING → COMPLETED", self._lifecycles),
+            ("smartd, nhc and dhclient stayed quiet", self._quiet),
+        )
+        return [criterion(number, name, *check()) for number, (name, check) in enumerate(checks, 1)]
+
+    @cached_property
+    def stories(self) -> list[list[Chapter]]:
+        def story(reference: str) -> list[Chapter]:
+            try:
+                return read_story(self.database, reference)
+            except NotFoundError:
+                return []
+
+        return list(map(story, self.references))
+
+    @cached_property
+    def nodes(self) -> list[Row]:
+        return listings.list_nodes(self.database, Selection())
+
+    def _hosts(self, names: Sequence[str]) -> set[str]:
+        return {host_key(name, self.settings.keep_domain) for name in names}
+
+    def _each_job(self, check: Callable[[list[Chapter]], Iterator[Problem]]) -> list[Problem]:
+        return [
+            (f"job {reference} {wrong}", fix)
+            for reference, story in zip(self.references, self.stories, strict=True)
+            for wrong, fix in (check(story) if story else [("is not on record", _FEED_JOBS)])
+        ]
+
+    def _feeds(self) -> tuple[str, list[Problem]]:
+        counts, problems = progress.read_counts(self.database), []
+        if not counts.slurm_records:
+            problems.append(("SLURM Records is 0", "Send jobcomp/kafka's topics, or run `jobtrail collect`"))
+        if not counts.slurm_node_events:
+            problems.append(("SLURM Node Events is 0", "Slurm does not publish them: run `jobtrail collect`"))
+        return f"{counts.slurm_records:,} records and {counts.slurm_node_events:,} node events", problems
+
+    def _known_states(self) -> tuple[str, list[Problem]]:
+        wanted = self._hosts(self.expected) or set(panels.job_hosts(self.database, Selection()))
+        unknown, fix = (
+            sorted(wanted - {node["host"] for node in self.nodes}),
+            "Run `jobtrail collect`, which reports every node",
+        )
+        inferred = sum(node["inferred"] for node in self.nodes)
+        seen = f"{len(self.nodes):,} nodes" + (f", {inferred} of them by job records" if inferred else "")
+        if unknown or not self.nodes:
+            return seen, [(f"no state is known for {fold_hosts(unknown) or 'any node'}", fix)]
+        return seen + ("" if self.expected else ". No list was given with --expect"), []
+
+    def _in_service(self) -> tuple[str, list[Problem]]:
+        rules, accepted = Rules.of(self.settings), self._hosts(self.allowed)
+        out = [node for node in self.nodes if node["state"] in OUT_OF_SERVICE]
+        planned = {node["host"] for node in out if "MAINT" in node["slurm_state"].upper() or "$" in node["slurm_state"]}
+        planned |= {node["host"] for node in out if read_reason(node["reason"] or "", rules).cause is Cause.NONE}
+        fix = "Repair and resume it, or accept it with --allow"
+        problems = [
+            (f"{node['node']} is {node['state']}: {node['reason']}", fix)
+            for node in out
+            if node["host"] not in planned | accepted
+        ]
+        seen = (
+            f"{fold_hosts(node['node'] for node in out)} accepted or in planned maintenance"
+            if out
+            else "all are in service"
+        )
+        return seen, problems if self.nodes else [("no node states are known", "Run `jobtrail collect`")]
+
+    def _completed(self, position: int) -> tuple[str, list[Problem]]:
+        reference, story = self.references[position], self.stories[position]
+        if not story:
+            return "", [(f"job {reference} is not on record", _FEED_JOBS)]
+        last, problems = story[-1].attempt, []
+        if not last.name or not last.nodes:
+            problems.append((f"job {reference} has no name or no nodes on record", _FEED_JOBS))
+        elif (len(last.nodes) > 1) != bool(position):
+            problems.append(
+                (
+                    f"job {reference} ran on {len(last.nodes)} node(s)",
+                    "Give the single-node job first, then the multi-node one",
+                )
+            )
+        if last.state is not JobState.COMPLETED:
+            problems.append((f"job {reference} is {last.state}", f"See `jobtrail explain {reference}`"))
+        return f"job {reference} ({last.name}) on {fold_hosts(last.nodes)}", problems
+
+    def _counts(self) -> tuple[str, list[Problem]]:
+        def check(story: list[Chapter]) -> Iterator[Problem]:
+            added = panels.count_by_state(self.database, Selection([story[0].attempt.job_id]))
+            if not added.get(JobState.COMPLETED):
+                yield "added nothing to Completed", "Run it again"
+            if failed := sum(added.get(state, 0) for state in FAILED_STATES):
+                yield f"added {failed} to Failed", "See `jobtrail explain`, mend the cause, and run it again"
+
+        problems = self._each_job(check)
+        after = panels.count_by_state(self.database, Selection()).get(JobState.COMPLETED, 0)
+        return f"Completed is {after:,} with them and {after - len(self.references):,} without", problems
+
+    def _rescoping(self) -> tuple[str, list[Problem]]:
+        def check(story: list[Chapter]) -> Iterator[Problem]:
+            attempt, result = story[-1].attempt, story[-1].result
+            scope = make_scope(self.database, self.settings, str(attempt.job_id))
+            hosts = {held.host for chapter in story for held in chapter.attempt.allocations}
+            shown = {
+                "Job RCA": {row["job_id"] for row in pages.job_rca(scope)["rows"]} == {attempt.job_id},
+                "Cluster Health": {row["host"] for row in pages.cluster_health(scope)["nodes"]} == hosts,
+                "Slurm": {row["host"] for row in pages.slurm(scope)["nodes"]} == hosts,
+            }
+            for page in (page for page, is_right in shown.items() if not is_right):
+                yield (
+                    f"does not bring up exactly its own nodes in {page}",
+                    "Check that every feed names nodes as Slurm does",
+                )
+            interval, stats = (
+                panels.sampling_interval(self.database, scope.select()),
+                result.gpu_stats if result else (),
+            )
+            ran = (attempt.end - attempt.start).total_seconds() if attempt.start and attempt.end else 0
+            used = [gpu for gpu in stats if gpu.util_max]
+            if interval and ran < 3 * interval:
+                yield (
+                    f"is too short: {ran:.0f} s, with a sample every {interval:.0f} s",
+                    "Run it for three sampling intervals or more",
+                )
+            elif len(used) < (attempt.gpu_count or 1) or {gpu.node for gpu in used} != set(attempt.nodes):
+                yield (
+                    f"shows utilisation on {len(used)} of {attempt.gpu_count or 'its'} GPUs",
+                    "Check dcgm-exporter on its nodes",
+                )
+
+        return "each page shows just the job's nodes, and every GPU was used", self._each_job(check)
+
+    def _lifecycles(self) -> tuple[str, list[Problem]]:
+        def check(story: list[Chapter]) -> Iterator[Problem]:
+            steps = [step for chapter in story for step in chapter.attempt.transitions if step.event != "JobSubmit"]
+            if any(step.inferred for step in steps):
+                yield "has an inferred start", "Add enable_job_start to JobCompParams, or run `jobtrail collect`"
+            if any(not step.accepted for step in steps) or any(chapter.stuck for chapter in story):
+                yield "has a rejected or stuck step", "See `jobtrail timeline`"
+            elif [step.to_state for step in steps] != [JobState.RUNNING, JobState.COMPLETED]:
+                yield f"went {' → '.join(step.to_state for step in steps) or 'nowhere'}", "See `jobtrail timeline`"
+
+        return "no step was inferred, rejected or stuck", self._each_job(check)
+
+    def _quiet(self) -> tuple[str, list[Problem]]:
+        def check(story: list[Chapter]) -> Iterator[Problem]:
+            checks = [one for chapter in story if chapter.result for one in chapter.result.daily_checks]
+            silent = sorted({one.node for one in checks if one.status is CheckStatus.NO_LOGS})
+            if silent or not checks:
+                yield (
+                    f"has no logs from {fold_hosts(silent) or 'its nodes'}",
+                    "No logs is not quiet: send the nodes' syslog",
+                )
+            for one in checks:
+                if one.status in (CheckStatus.WARNING, CheckStatus.FAULT):
+                    yield f"had a {one.status} from {one.program} on {one.node}", "See `jobtrail events --job`"
+
+        early = any(chapter.provisional for story in self.stories for chapter in story)
+        return "syslog arrived, with no complaint" + ". The look-ahead has not passed yet" * early, self._each_job(
+            check
+        )
+
+    @property
+    def baseline_time(self) -> datetime:
+        """Just before the first reference job was submitted."""
+        times = [chapter.attempt.transitions[0].time for story in self.stories for chapter in story]
+        return min(times, default=datetime.now(UTC)) - timedelta(milliseconds=1)

@@ -1,0 +1,56 @@
+"""Telemetry Health for Prometheus. The counts are recounts and can fall, so they are gauges."""
+
+from collections.abc import Iterator
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from jobtrail.rca.status import Status
+
+_COUNTS = (
+    "slurm_records",
+    "slurm_node_events",
+    "gpu_samples",
+    "log_lines",
+    "dead_letters",
+    "rejected_transitions",
+    "stuck_attempts",
+    "owed_marks",
+)
+
+
+class _StatusCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        status = self._status
+        for name in _COUNTS:
+            yield GaugeMetricFamily(f"jobtrail_{name}", f"Stored {name.replace('_', ' ')}", getattr(status, name))
+        lost = sum(gap.found - gap.expected for gap in status.gaps)
+        yield GaugeMetricFamily("jobtrail_lost_offsets", "Offsets that Kafka deleted before they were read", lost)
+        if status.last_heartbeat:
+            yield GaugeMetricFamily(
+                "jobtrail_last_heartbeat_timestamp_seconds",
+                "When collect last reported",
+                status.last_heartbeat.timestamp(),
+            )
+        lag = GaugeMetricFamily("jobtrail_feed_lag_seconds", "The age of each feed's newest event", labels=["feed"])
+        for feed in status.feeds:
+            if feed.lag_seconds is not None:
+                lag.add_metric([feed.feed], feed.lag_seconds)
+        unread = GaugeMetricFamily(
+            "jobtrail_topic_lag_messages", "Messages still to be read", labels=["group", "topic"]
+        )
+        stopped = GaugeMetricFamily(
+            "jobtrail_topic_stopped", "1 if the topic is not being read", labels=["group", "topic"]
+        )
+        for topic in status.topics:
+            unread.add_metric([topic.group, topic.topic], topic.lag_messages)
+            stopped.add_metric([topic.group, topic.topic], bool(topic.problem))
+        yield from (lag, unread, stopped)
+
+
+def exposition(status: Status) -> bytes:
+    return generate_latest(_StatusCollector(status))

@@ -1,0 +1,83 @@
+"use strict";
+
+const REFRESH_MS = 10000;
+const PALETTE = ["#4c8dff", "#e5484d", "#30a46c", "#e09b1a", "#8e4ec6", "#12a5b8", "#e3619b", "#978365", "#99c432", "#f76b15", "#5b5bd6", "#00786b", "#b0b8c6"];
+const root = document.documentElement;
+
+function draw(element, figure) {
+  if (!figure) {
+    element.textContent = "The exporter sent no samples of this metric.";
+    element.className = "empty";
+    element.removeAttribute("role");
+    return;
+  }
+  const ink = getComputedStyle(document.querySelector("header nav a:not([aria-current]), header .muted")).color;
+  const axis = (own) => ({ gridcolor: "rgba(139,149,167,0.18)", zeroline: false, automargin: true, ...own });
+  const layout = {
+    paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)", colorway: PALETTE, hovermode: "closest",
+    font: { color: ink, size: 11, family: getComputedStyle(document.body).fontFamily },
+    margin: { l: 10, r: 10, t: 8, b: 10 }, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    ...figure.layout, xaxis: axis(figure.layout.xaxis), yaxis: axis(figure.layout.yaxis),
+  };
+  element.style.height = `${layout.height}px`;
+  return Plotly.react(element, figure.data, layout, { displayModeBar: false, responsive: true });
+}
+
+async function drawAll() {
+  const isShown = (element) => !element.closest("details:not([open])");
+  const shown = (selector) => [...document.querySelectorAll(selector)].filter(isShown);
+  await Promise.all(shown("[data-figure]").map((element) => draw(element, JSON.parse(element.dataset.figure))));
+  for (const group of shown("[data-figures]")) {
+    const answer = await fetch(group.dataset.figures);
+    if (!answer.ok) continue;
+    const figures = await answer.json();
+    for (const element of group.querySelectorAll("[data-metric]")) await draw(element, figures[element.dataset.metric]);
+  }
+  root.dataset.drawn = "yes";
+}
+
+let lastSeen = document.querySelector("main").innerHTML;
+
+// Replaces the page's content if it has changed, unless somebody is typing in it or copying from it.
+async function refresh() {
+  const main = document.querySelector("main");
+  if (document.hidden || main.querySelector("input:focus, select:focus") || String(getSelection())) return;
+  let fresh;
+  try {
+    const answer = await fetch(location.href, { headers: { Accept: "text/html" } });
+    fresh = answer.status < 500 && new DOMParser().parseFromString(await answer.text(), "text/html").querySelector("main");
+  } catch {
+    fresh = null;
+  }
+  document.getElementById("offline").hidden = Boolean(fresh);
+  if (!fresh || fresh.innerHTML === lastSeen) return;
+  lastSeen = fresh.innerHTML;
+  const focusable = () => [...main.querySelectorAll("a, button, summary, [tabindex]")];
+  const focused = focusable().indexOf(document.activeElement);
+  const wasOpen = new Map([...main.querySelectorAll("details")].map((details) => [details.id, details.open]));
+  const scrolled = [...main.querySelectorAll(".scroll")].map((box) => box.scrollTop);
+  main.style.minHeight = `${main.offsetHeight}px`;
+  main.querySelectorAll(".js-plotly-plot").forEach((chart) => Plotly.purge(chart));
+  main.replaceChildren(...fresh.childNodes);
+  main.querySelectorAll("details").forEach((details) => { details.open = wasOpen.get(details.id) ?? details.open; });
+  main.querySelectorAll(".scroll").forEach((box, position) => { box.scrollTop = scrolled[position] ?? 0; });
+  focusable()[focused]?.focus({ preventScroll: true });
+  await drawAll();
+  main.style.minHeight = "";
+}
+
+if (localStorage.theme) root.dataset.theme = localStorage.theme;
+document.getElementById("theme").addEventListener("click", () => {
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
+  drawAll();
+});
+document.addEventListener("toggle", drawAll, true);
+document.addEventListener("keydown", (event) => {
+  if (event.key === "/" && !event.target.matches("input, select")) {
+    event.preventDefault();
+    document.getElementById("job-filter")?.select();
+  }
+});
+drawAll();
+if ("live" in document.body.dataset) setInterval(refresh, REFRESH_MS);
