@@ -8,6 +8,7 @@ from enum import StrEnum
 import pyarrow as pa
 from msgspec import Struct
 
+from jobtrail.schemas.checks import CheckRun
 from jobtrail.schemas.jobs import JobEvent
 from jobtrail.schemas.nodes import NodeEvent
 
@@ -116,6 +117,7 @@ class Facts:
     samples: list[pa.Table] = field(default_factory=list)
     log_lines: list[pa.Table] = field(default_factory=list)
     output_lines: list[OutputLine] = field(default_factory=list)
+    check_runs: list[CheckRun] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     gaps: list[OffsetGap] = field(default_factory=list)
     # What a decoder had to assume, for the user to check.

@@ -2,10 +2,21 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    TypeAdapter,
+)
 from pydantic.alias_generators import to_camel
 
+from jobtrail.schemas.checks import Result
 from jobtrail.schemas.hosts import MAX_NODES
+from jobtrail.schemas.settings import CheckName
 from jobtrail.schemas.times import to_utc
 
 Time = Annotated[AwareDatetime, AfterValidator(to_utc)]
@@ -82,5 +93,17 @@ class Heartbeat(_Message):
     type: Literal["Heartbeat"]
 
 
-FeedMessage = JobMessage | NodeMessage | Heartbeat
+class CheckMessage(_Message):
+    type: Literal["CheckResult"]
+    check: CheckName
+    node: Hosts
+    result: Result
+    summary: str = Field(default="", max_length=2000)
+    shared: bool = Field(default=False, description="It tests a shared service, so it never drains a node")
+    measurements: dict[str, FiniteFloat] = {}
+    gpu_model: str = ""
+    message_bytes: Annotated[int, Field(ge=0, lt=2**53)] = 0
+
+
+FeedMessage = JobMessage | NodeMessage | CheckMessage | Heartbeat
 FEED: TypeAdapter[FeedMessage] = TypeAdapter(Annotated[FeedMessage, Field(discriminator="type")])

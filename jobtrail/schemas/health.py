@@ -46,7 +46,7 @@ class Role(StrEnum):
 
 
 # Health agents report through the log feed, under these program names.
-AGENTS = ("gpud", "nvsentinel", "gcm")
+AGENTS = ("gpud", "nvsentinel", "gcm", "check")
 
 
 class Origin(StrEnum):

@@ -3,17 +3,27 @@
 import tomllib
 from datetime import tzinfo
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
 from tzlocal import get_localzone
 
 from jobtrail.schemas.errors import InputError
 
-ModelT = TypeVar("ModelT", bound=BaseModel)
+T = TypeVar("T")
 
 
 def zone_named(name: str) -> ZoneInfo:
@@ -27,6 +37,7 @@ def zone_named(name: str) -> ZoneInfo:
 
 
 ZoneName = Annotated[str, AfterValidator(lambda name: zone_named(name).key)]
+CheckName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
 
 class Strict(BaseModel):
@@ -91,6 +102,45 @@ class CollectSettings(Strict):
     backfill_hours: float = Field(default=24, ge=0)
 
 
+class Baseline(Strict):
+    gpu_model: str = ""
+    node_count: int = 1
+    message_bytes: int = 0
+    values: dict[str, float]
+
+
+class CheckSettings(Strict):
+    scope: Literal["node", "fleet"] = "node"
+    kind: Literal["observing", "owning"] = "observing"
+    scheduler: str = "external"
+    fresh_minutes: float = Field(default=60, gt=0, le=10**7)
+    shared: bool = False
+    command: list[str] = []
+    reader: str | None = None
+    timeout_seconds: float = Field(default=600, gt=0)
+    nodes: int = Field(default=1, ge=1)
+    sbatch: list[str] = []
+    at_least: dict[str, float] = {}
+    at_most: dict[str, float] = {}
+    baselines: list[Baseline] = []
+    tolerance: float = Field(default=0.1, ge=0)
+
+    @model_validator(mode="after")
+    def _can_be_dispatched(self) -> Self:
+        if self.kind == "owning" and not self.command:
+            raise ValueError("an owning check needs a command")
+        return self
+
+
+class RemediationSettings(Strict):
+    enabled: bool = False
+    max_drained: int = Field(default=4, ge=0)
+    max_per_hour: int = Field(default=4, ge=0)
+    max_age_minutes: float = Field(default=30, gt=0, le=10**6)
+    repair_hook: list[str] = []
+    link: str = "http://127.0.0.1:8471"
+
+
 class WebSettings(Strict):
     host: str = "127.0.0.1"
     port: int = Field(default=8471, ge=0, le=65535)
@@ -127,6 +177,9 @@ class Settings(BaseSettings):
     retention: RetentionSettings = RetentionSettings()
     collect: CollectSettings = CollectSettings()
     notify: NotifySettings = NotifySettings()
+    checks: dict[CheckName, CheckSettings] = {}
+    check_partition: str = "checks"
+    remediation: RemediationSettings = RemediationSettings()
     web: WebSettings = WebSettings()
 
     @property
@@ -171,9 +224,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path} as UTF-8 TOML: {error}") from None
 
 
-def validated(model: type[ModelT], data: Any, what: str) -> ModelT:
+def validated(model: type[T], data: Any, what: str) -> T:
     try:
-        return model.model_validate(data)
+        return TypeAdapter(model).validate_python(data)
     except ValidationError as error:
         raise InputError(f"{what}: {describe(error)}") from None
 

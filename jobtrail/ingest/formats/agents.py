@@ -27,7 +27,7 @@ _GCM_METRICS = ("gpu_util", "mem_util", "mem_used_percent", "temperature", "powe
 NO_FINDING = "an agent's report with no finding"
 
 
-def _finding(level: str, check: str, text: str) -> str:
+def agent_finding(level: str, check: str, text: str) -> str:
     return f"health agent {level} {'_'.join(check.split())}: {text} ({check})"
 
 
@@ -47,7 +47,7 @@ def _read_gpud(component: Json, out: Output) -> None:
             # An event is the Xid itself, and gpud's level tells a fatal NVLink error from a harmless one.
             text = f"{xid[1].upper()}Xid (PCI:{xid[4]}): {xid[2]}, {'Fatal' if level == 'fault' else 'Nonfatal'} {xid[3].strip()}"
         elif level:
-            text = _finding(level, name, text)
+            text = agent_finding(level, name, text)
         else:
             out.skip(NO_FINDING)
             continue
@@ -62,7 +62,7 @@ def _read_nvsentinel(envelope: Json, out: Output) -> None:
         entities = " ".join(
             f"{entity['entityType']} {entity['entityValue']}" for entity in event.get("entitiesImpacted") or ()
         )
-        text = _finding(level, event.get("checkName") or "", f"{text} {entities}".strip())
+        text = agent_finding(level, event.get("checkName") or "", f"{text} {entities}".strip())
     out.log_line(event["nodeName"], out.time(event["generatedTimestamp"]), "nvsentinel", text, polled=True)
 
 
@@ -83,7 +83,7 @@ def read_gcm(record: Json, out: Output) -> None:
         for name in _GCM_METRICS:
             out.sample(device, f"gcm_{name}", millisecond, number_in(record.get(name)))
     elif level := _GCM_LEVELS.get(str(record["result"])):
-        text = _finding(level, record["health_check"], record.get("_msg") or "")
+        text = agent_finding(level, record["health_check"], record.get("_msg") or "")
         out.log_line(record["node"], out.time(str(stamp)) if stamp else out.undated(), "gcm", text, polled=True)
     else:
         out.skip(NO_FINDING)

@@ -2,14 +2,18 @@
 
 from typing import get_args
 
+from jobtrail.ingest.formats.agents import agent_finding
 from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.formats.slurm_fields import completion, job_identity, node_list
 from jobtrail.ingest.output import Output
+from jobtrail.schemas.checks import CheckRun, Result
 from jobtrail.schemas.errors import InputError
-from jobtrail.schemas.feed import FEED, JobMessage, NodeMessage
+from jobtrail.schemas.feed import FEED, CheckMessage, JobMessage, NodeMessage
+from jobtrail.schemas.hosts import host_key
 from jobtrail.schemas.jobs import EventKind, JobEvent, JobState, NodeGpus, Source
 
-_TYPES = (*get_args(JobMessage.model_fields["type"].annotation), "NodeState", "Heartbeat")
+_TYPES = (*get_args(JobMessage.model_fields["type"].annotation), "NodeState", "CheckResult", "Heartbeat")
+_LEVELS = {Result.HEALTHY: "healthy", Result.DEGRADED: "warning", Result.FAILED: "fault"}
 _SHARED_FIELDS = {"user", "account", "partition", "failed_node", "time_limit", "gpu_count", "sluid"}
 _ID_FIELDS = {"array_job_id", "array_task_id", "het_job_id", "het_job_offset"}
 
@@ -30,8 +34,28 @@ def decode(payload: bytes, out: Output) -> None:
             raise InputError("a NodeState needs a node and a state")
         for node in nodes:
             out.node(node, message.time, source, message.state, message.reason or "", message.user, message.cluster)
+    elif isinstance(message, CheckMessage):
+        _check_runs(message, out)
     else:
         out.node("", message.time, source, cluster=message.cluster)
+
+
+def read_check_result(text: str, out: Output) -> None:
+    """From syslog, which any user can write to. So it carries check results, and no other kind of event."""
+    _check_runs(CheckMessage.model_validate_json(text), out)
+
+
+def _check_runs(message: CheckMessage, out: Output) -> None:
+    nodes, fields = node_list(message.node), message.model_dump(exclude={"type", "source", "node", "cluster"})
+    if not nodes:
+        raise InputError("a CheckResult needs a node")
+    for node in nodes:
+        place = {"node": node, "host": host_key(node, out.keep_domain), "cluster": out.cluster(message.cluster)}
+        out.facts.check_runs.append(CheckRun(**fields | place, node_count=len(nodes)))
+        if level := _LEVELS.get(message.result):
+            # As evidence. A failure that is not one node's own is only a warning about each.
+            level = "warning" if level == "fault" and (message.shared or len(nodes) > 1) else level
+            out.log_line(node, message.time, "check", agent_finding(level, message.check, message.summary), polled=True)
 
 
 def _kind(message: JobMessage) -> tuple[EventKind, JobState | None]:

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from jobtrail.ingest.clock import MONTHS, without_year
-from jobtrail.ingest.formats import prolog, slurmctld_log
+from jobtrail.ingest.formats import event_feed, prolog, slurmctld_log
 from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.output import Output
 from jobtrail.schemas.errors import InputError
@@ -58,6 +58,9 @@ def read_entry(host: str | None, time: datetime, program: str, text: str, out: O
         slurmctld_log.read_message(text.removeprefix("slurmctld: "), time, out)
         return
     text = text.strip()
+    if program == "jobtrail" and text.startswith("{"):
+        event_feed.read_check_result(text, out)
+        return
     if program == "jobtrail":
         prolog.read_message(text, host, time, out)
     if uptime := _UPTIME.match(text):

@@ -55,9 +55,10 @@ _SHAPES = {
         (("state",), r"[A-Za-z_+*~#!%$@^-]*(?: by \d+)?"),
         (("submit", "start", "end", "eligible", "timestart", "timeend", "timestamp"), _TIME),
         (("exitcode", "derivedexitcode"), r"(?:\d+:\d+)?"),
-        (("nnodes", "ncpus", "elapsedraw", "restarts", "stateraw"), r"[\d.KM]*"),
+        (("nnodes", "ncpus", "elapsedraw", "restarts", "stateraw", "uid", "gid"), r"[\d.KM]*"),
         (("nodelist",), r"(?:[\w.,-]|\[[\d,-]+\])*|None assigned|\(\w+\)"),
         (("alloctres", "reqtres"), _TRES),
+        (("suspended", "elapsed", "systemcpu", "totalcpu", "usercpu", "cputime"), r"[\d:.-]*|INVALID"),
         (("flags",), rf"(?:{_FLAG},?)*"),
         (("jobname",), rf"(?s)(?!{_FLAG},).*"),
     )

@@ -1,0 +1,1 @@
+"""Health checks: the registry, running and dispatching them, remediation, and fabric settings."""

@@ -1,0 +1,50 @@
+"""fabric diff."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jobtrail.cli.options import Config, Db, Json, session
+from jobtrail.cli.terminal import print_json, say
+from jobtrail.schemas.errors import InputError
+
+group = typer.Typer(help="Check switch and NIC settings.", no_args_is_help=True)
+
+
+@group.command()
+def diff(
+    intended: Annotated[Path, typer.Argument(help="The intended state, as YAML or JSON")],
+    captured: Annotated[list[Path], typer.Argument(help="One file for each device, named after it")],
+    as_json: Json = False,
+    db: Db = None,
+    config: Config = None,
+) -> None:
+    """Compare captured settings with the intended state, and with the last capture. Exits 1 on a difference."""
+    from jobtrail.checks import fabric
+    from jobtrail.store.checks import latest_captures, store_captures
+
+    if len({path.stem for path in captured}) != len(captured):
+        raise InputError("two captures have the same name, and a file's name is its device's")
+    captures = fabric.compare(
+        fabric.read_intended(intended), {path.stem: fabric.read_capture(path) for path in captured}, datetime.now(UTC)
+    )
+    with session(db, config) as here:
+        before = {capture.device: capture for capture in latest_captures(here.database)}
+        store_captures(here.database, captures)
+    rows = [
+        {"device": one.device, "differences": one.differences, "changes": fabric.changes(before.get(one.device), one)}
+        for one in captures
+    ]
+    differences = sum(len(one.differences) for one in captures)
+    if as_json:
+        print_json(rows)
+    else:
+        for row in rows:
+            for key, prefix, style in (("differences", "", "red"), ("changes", "since the last capture, ", "yellow")):
+                for text in row[key]:
+                    say(f"{row['device']}: {prefix}{text}", style)
+        say(f"{len(captured)} devices, {differences or 'no'} differences from the intended state")
+    if differences:
+        raise typer.Exit(1)

@@ -1,0 +1,42 @@
+
+from tests.support.messages import at, end, log, result, start, xid
+
+
+def test_pending_and_overdue_are_kept_apart_from_failure(site):
+    site.configure("[checks.fio]\n[checks.old]\nfresh_minutes = 5")
+    site.feed(result("n1", check="old", time=at(-3e6)), xid("n1", -3e6, 79), xid("n2", -3e6, 31))
+    site.run("check", "run", "adhoc", "--node", "n1", "--", "sh", "-c", "echo too hot; exit 2", expect=1)
+    found = {row["check"]: (row["result"], row["freshness"]) for row in site.json("checks")}
+    assert (found["fio"], found["old"], found["adhoc"]) == (
+        (None, "Pending first run"),
+        ("Healthy", "Overdue"),
+        ("Failed", "Fresh"),
+    )
+    assert (found["dcgm"], found["gpud"]) == ((None, "Pending first run"),) * 2
+    assert [(run["node"], run["result"]) for run in site.json("checks", "xid")] == [("n1", "Failed"), ("n2", "Healthy")]
+
+
+def test_measurements_meet_the_baseline_for_their_kind_or_else_their_peers(site):
+    site.configure('[[checks.nccl.baselines]]\ngpu_model = "H100"\nvalues = { busbw_gbps = 480 }')
+    speeds = {
+        "h1": ("H100", 400),
+        "h2": ("H100", 470),
+        "a1": ("A100", 230),
+        "a2": ("A100", 228),
+        "a3": ("A100", 150),
+        "v1": ("V100", 9),
+    }
+    site.feed(
+        *(result(node, gpuModel=model, measurements={"busbw_gbps": speed}) for node, (model, speed) in speeds.items())
+    )
+    degraded = {run["node"]: run["summary"] for run in site.json("checks", "nccl") if run["result"] == "Degraded"}
+    assert degraded.keys() == {"h1", "a3"}
+    assert ("the baseline 480" in degraded["h1"], "its peers' 228" in degraded["a3"]) == (True, True)
+
+
+def test_a_result_through_syslog_is_evidence_and_check_jobs_are_not_counted(site):
+    line = '{"type":"CheckResult","time":"%s","check":"diag","node":"n1","result":"Failed","summary":"ECC errors on GPU 2"}'
+    site.feed(start(1, 0), end(1, 9), log("n1", 10, line % at(10).isoformat(), "jobtrail"))
+    site.feed(start(2, 0, "n2", jobName="jobtrail-check-diag"), end(2, 5))
+    assert [site.json("jobs")[0][key] for key in ("cause", "culprit_gpu")] == ["gpu_memory", 2]
+    assert site.json("report")["attempts"] == 1

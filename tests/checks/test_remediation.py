@@ -1,0 +1,95 @@
+"""Remediation and dispatch against a live controller."""
+
+from datetime import UTC, datetime, timedelta
+
+from tests.support.messages import T0, end, result, start, xid
+from tests.support.site import eventually
+
+ON = "[remediation]\nenabled = true\nmax_drained = 2\nmax_per_hour = 9\n"
+
+
+def remediate(site):
+    return [(action["action"], action["node"]) for action in site.json("remediate")["actions"]]
+
+
+def minutes_now():
+    return (datetime.now(UTC) - T0).total_seconds() / 60
+
+
+def test_a_failing_check_drains_and_repairs_and_a_passing_one_resumes(slurm, site):
+    hostile = f'$(touch {site.folder}/owned) "; `id`'
+    site.run("check", "run", "gpu", "--node", "c1", "--", "sh", "-c", 'echo "$0"; exit 2', hostile, expect=1)
+    assert "Would drain c1" in site.run("remediate").out
+    assert slurm.states()["c1"] == "idle"
+    site.configure(ON + f"repair_hook = ['sh', '-c', 'echo \"$1\" >> {site.folder}/repaired', '-']")
+    assert (remediate(site), remediate(site)) == ([("drain", "c1"), ("repair", "c1")], [])
+    assert "$(touch " in slurm.run("sinfo", "--noheader", "--nodes=c1", "--format=%E")
+    site.run("check", "run", "other", "--node", "c1", "--", "true")
+    assert (remediate(site), slurm.states()["c1"]) == ([], "drained")
+    site.run("check", "run", "gpu", "--node", "c1", "--", "true")
+    assert (remediate(site), slurm.states()["c1"]) == ([("resume", "c1")], "idle")
+    assert ((site.folder / "repaired").read_text(), (site.folder / "owned").exists()) == ("c1\n", False)
+    assert [action["outcome"] for action in site.json("node", "actions")] == ["done"] * 3
+
+
+def test_the_caps_hold_when_every_node_fails(slurm, site):
+    site.feed(*(result(node, "Failed") for node in slurm.states()))
+    site.configure(ON.replace("max_per_hour = 9", "max_per_hour = 1"))
+    assert (len(remediate(site)), remediate(site)) == (1, [])
+    site.configure(ON)
+    assert (len(remediate(site)), remediate(site)) == (1, [])
+    assert sorted(slurm.states().values()) == ["drained", "drained", "idle"]
+
+
+def test_an_administrators_drain_is_left_alone(slurm, site):
+    site.configure(ON)
+    site.run("node", "drain", "c1", "--reason", "jobtrail: looks like ours")
+    site.feed(result("c1", "Failed"), result("c2", "Failed"))
+    assert remediate(site) == [("drain", "c2")]
+    slurm.run("scontrol", "update", "NodeName=c2", "State=DRAIN", "Reason=mine now")
+    site.feed(result("c1"), result("c2"))
+    assert (remediate(site), slurm.states()["c1"], slurm.states()["c2"]) == ([], "drained", "drained")
+    site.run("node", "drain", "ALL", "--reason", "oops", expect=2)
+
+
+def test_old_shared_and_planned_failures_drain_nothing_but_a_confident_verdict_does_once(slurm, site):
+    site.configure(ON)
+    site.run("node", "maintain", "c3", "--hours", 1)
+    try:
+        old = datetime.now(UTC) - timedelta(hours=2)
+        site.feed(result("c1", "Failed", time=old), result("c2", "Failed", shared=True), result("c3", "Failed"))
+        assert remediate(site) == []
+        now = minutes_now()
+        site.feed(
+            *(
+                one
+                for job, node in ((1, "c1"), (3, "c3"))
+                for one in (start(job, now - 9, node), xid(node, now, 79), end(job, now))
+            )
+        )
+        assert remediate(site) == [("drain", "c1")]
+        assert [incident["node"] for incident in site.json("incidents")] == ["c1"]
+        slurm.run("scontrol", "update", "NodeName=c1", "State=RESUME")
+        site.run("rebuild")
+        assert remediate(site) == []
+    finally:
+        slurm.run("scontrol", "delete", slurm.run("scontrol", "--oneliner", "show", "reservation").split()[0])
+
+
+def test_a_dispatched_check_runs_once_on_idle_nodes_and_gives_way_without_failing(slurm, site):
+    started, release = site.folder / "started", site.folder / "release"
+    site.configure(
+        f"[checks.burn]\nkind = 'owning'\ncommand = ['sh', '-c', 'echo >> {started}; until [ -e {release} ]; do sleep 0.2; done']"
+    )
+    slurm.run("scontrol", "update", "NodeName=c3", "State=DRAIN", "Reason=busy")
+    assert [one["nodes"] for one in site.json("check", "dispatch")] == [["c1"], ["c2"]]
+    assert site.json("check", "dispatch") == []
+    eventually(lambda: started.exists() and started.read_text() == "\n\n")
+    slurm.submit("true", "--nodelist=c1")
+    eventually(lambda: not slurm.run("squeue", "--noheader", "--nodelist=c1", "--partition=checks"))
+    release.touch()
+    eventually(lambda: not slurm.run("squeue", "--noheader"))
+    assert [(run["node"], run["result"]) for run in site.json("checks", "burn")] == [("c2", "Healthy")]
+    assert [one["nodes"] for one in site.json("check", "dispatch", "--dry-run")] == [["c1"]]
+    site.configure("check_partition = 'main'")
+    assert "lowest PriorityTier" in site.run("check", "dispatch", expect=2).err
