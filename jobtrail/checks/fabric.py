@@ -105,7 +105,8 @@ def _device_differences(intended: Intended, device: str, items: dict[str, str]) 
     patterns = [pattern for pattern in intended.devices if fnmatchcase(device, pattern)]
     if intended.devices and not patterns:
         yield "the intended state has no such device"
-    for pattern, wanted in dict(pair for pattern in patterns for pair in flatten(intended.devices[pattern])).items():
+    expected = dict(pair for name in patterns for pair in flatten(intended.devices[name]))
+    for pattern, wanted in expected.items():
         matching = {key: value for key, value in items.items() if fnmatchcase(key, pattern)}
         if not matching:
             yield f"{pattern} is not set, and should be {wanted}"

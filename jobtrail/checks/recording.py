@@ -4,6 +4,7 @@ import asyncio
 import io
 import syslog
 from datetime import UTC, datetime
+from typing import Any
 
 from jobtrail.checks.grading import graded
 from jobtrail.checks.readers import Reading
@@ -18,7 +19,11 @@ def to_message(name: str, check: CheckSettings, reading: Reading, nodes: str, sh
     # Peers are compared when results are read. Limits and the baseline are known here already.
     run = CheckRun(check=name, time=datetime.now(UTC), node_count=len(expand_hosts(nodes)), **vars(reading))
     run = graded(run, check, {})
-    fields = vars(reading) | {"result": run.result, "summary": run.summary[:1000], "shared": shared or check.shared}
+    fields: dict[str, Any] = vars(reading) | {
+        "result": run.result,
+        "summary": run.summary[:1000],
+        "shared": shared or check.shared,
+    }
     return CheckMessage(type="CheckResult", time=run.time, check=name, node=nodes, **fields)
 
 

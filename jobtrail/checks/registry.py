@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from jobtrail.checks.grading import graded, peer_medians
 from jobtrail.checks.observing import OBSERVERS, observed_runs
@@ -72,3 +73,7 @@ def _state(name: str, declared: CheckSettings | None, runs: list[CheckRun], now:
 def graded_history(database: Database, settings: Settings, selection: Selection, state: CheckState) -> list[CheckRun]:
     check, peers = settings.checks.get(state.check, CheckSettings()), peer_medians(state.runs)
     return [graded(run, check, peers) for run in checks.run_history(database, selection, state.check)]
+
+
+def summary_rows(states: list[CheckState]) -> list[dict[str, object]]:
+    return [{name: value for name, value in asdict(state).items() if name != "runs"} for state in states]

@@ -158,6 +158,7 @@ def _verdicts(database: Database, settings: Settings, cluster: str, now: datetim
     for row in listings.list_jobs(database, recent, JobFilter(cause=Blame.INFRASTRUCTURE)):
         is_hardware = row["confidence"] == Confidence.HIGH and row["culprit_node"] and row["cause"] != Cause.NODE_LOST
         if is_hardware and row["fault_time"] and row["cluster"] in ("", cluster):
-            reason = f"{row['cause']} fault in job {row['job_id']}: {row['summary'][:200]} {settings.remediation.link.rstrip('/')}/?jobIdList={row['job_id']}"
+            link = f"{settings.remediation.link.rstrip('/')}/?jobIdList={row['job_id']}"
+            reason = f"{row['cause']} fault in job {row['job_id']}: {row['summary'][:200]} {link}"
             host = host_key(row["culprit_node"], settings.keep_domain)
             yield Trigger(f"{row['attempt_id']}/{host}", host, datetime.fromisoformat(row["fault_time"]), reason)

@@ -2,7 +2,7 @@
 
 import socket
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -134,7 +134,7 @@ def dispatch(
     options = [*(["--config", str(config.resolve())] if config else []), *(["--syslog"] if syslog else [])]
     # A URL can hold a password, which has no place in a job script. The job inherits JOBTRAIL_DB.
     options += ["--db", db] if db and "://" not in db and not settings.kafka.brokers else []
-    rows = [
+    rows: list[dict[str, Any]] = [
         one._asdict()
         | {
             "job_id": None

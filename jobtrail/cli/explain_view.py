@@ -74,8 +74,8 @@ def _sections(chapter: Chapter, zone: tzinfo, everything: bool) -> Iterator[tupl
     )
     yield "Verdict", [title, verdict.summary]
     yield "Culprit", _culprit(verdict)
-    telling = [item for item in result.evidence if item.rank or not item.ruled_out or item.signature == "stall"]
-    dismissed = [item for item in result.evidence if item.ruled_out and item.signature != "stall"]
+    telling = [item for item in result.evidence if item.rank or not item.ruled_out]
+    dismissed = [item for item in result.evidence if item.ruled_out]
     yield "Evidence", _listed(telling, zone, everything)
     yield "Ruled out", _listed(dismissed, zone, everything)
     yield "Daily checks", _daily(result)
@@ -116,20 +116,16 @@ def _listed(evidence: list[Evidence], zone: tzinfo, everything: bool) -> list[st
 
 
 def _line(group: list[Evidence], zone: tzinfo) -> Text:
-    first, count = group[0], sum(item.count for item in group)
+    first, count = group[0], sum(item.count for item in group if item.origin is group[0].origin)
     where = fold_hosts(sorted({item.node for item in group if item.node}))
     if first.gpu is not None and len({(item.node, item.gpu) for item in group}) == 1:
         where += f" GPU {first.gpu}"
-    what = first.summary + (f" ({count:,} times)" if count > 1 and first.signature != "stall" else "")
+    what = first.summary + (f" ({count:,} times)" if count > 1 else "")
     text = Text(
         printable("  ".join(filter(None, (clock(first.time, zone, "%H:%M:%S"), where, what)))),
         "bold" if first.rank == 1 else "",
     )
-    return (
-        text.append(printable(f": {first.ruled_out}"), "dim")
-        if first.ruled_out and first.signature != "stall"
-        else text
-    )
+    return text.append(printable(f": {first.ruled_out}"), "dim") if first.ruled_out else text
 
 
 def _daily(result: AttemptResult) -> list[str]:

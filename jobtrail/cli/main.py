@@ -1,5 +1,6 @@
 """The `jobtrail` command. Exit 0 is success, 1 a failed check or an unknown id, and 2 bad usage or input."""
 
+import io
 import logging
 import sys
 from importlib.metadata import version
@@ -8,7 +9,19 @@ from typing import Annotated
 import structlog
 import typer
 
-from jobtrail.cli import collecting, demo, feeding, fleet, job, listing, upkeep, validating
+from jobtrail.cli import (
+    checking,
+    collecting,
+    demo,
+    fabric,
+    feeding,
+    fleet,
+    job,
+    listing,
+    remediating,
+    upkeep,
+    validating,
+)
 from jobtrail.cli.terminal import warn
 from jobtrail.schemas.errors import BrokerError, InputError, NotFoundError, SlurmError, StoreError
 
@@ -17,10 +30,13 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     *(demo.demo, feeding.ingest, feeding.run, collecting.collect),
     *(listing.jobs, job.explain, job.timeline, job.gpu_stats, job.correct),
-    *(listing.nodes, listing.events, fleet.incidents, fleet.report, listing.status, validating.validate),
+    *(listing.nodes, listing.events, fleet.incidents, fleet.report, listing.status),
+    *(validating.validate, checking.checks, remediating.remediate),
     *(upkeep.dead_letters, upkeep.rebuild, upkeep.sql, collecting.schema),
 ):
     app.command()(command)
+for name, group in (("check", checking.group), ("node", remediating.group), ("fabric", fabric.group)):
+    app.add_typer(group, name=name)
 
 
 def _print_version(wanted: bool) -> None:
@@ -51,6 +67,8 @@ def _set_up_logging() -> None:
 
 def main() -> None:
     _set_up_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="jobtrail")
     except (InputError, NotFoundError, SlurmError, StoreError, BrokerError, OSError) as error:

@@ -5,7 +5,7 @@ import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import structlog
 import typer
@@ -86,7 +86,7 @@ def _by_hand(
         starts = (read_time(start, here.zone) if start else now) if hours else None
         if starts and starts < now - timedelta(minutes=1):
             raise InputError("--start lies in the past")
-        fields = {
+        fields: dict[str, Any] = {
             "time": now,
             "action": action,
             "reason": as_reason(reason),
@@ -96,7 +96,7 @@ def _by_hand(
         fields["ends"] = starts and starts + timedelta(hours=hours)
         planned = (
             NodeAction(id=uuid.uuid4().hex, node=node, host=here.host(node), **fields) for node in expand_hosts(nodes)
-        )  # type: ignore[arg-type]
+        )
         done = [perform(here.database, one, here.settings.remediation) for one in planned]
     for one in done:
         say(f"{action} {one.node}: {one.outcome}")

@@ -38,6 +38,7 @@ def validate(
     settle: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="With --submit: then wait for late logs")
     ] = 60,
+    acceptance: Annotated[bool, typer.Option("--acceptance", help="Add the NHC and fabric gates")] = False,
     as_json: Json = False,
     db: Db = None,
     config: Config = None,
@@ -47,6 +48,7 @@ def validate(
 
     from jobtrail.readiness import pack
     from jobtrail.readiness import submit as submitting
+    from jobtrail.readiness.acceptance import fabric_gate, nhc_gate
     from jobtrail.readiness.criteria import Review
     from jobtrail.schemas.hosts import expand_hosts
     from jobtrail.store.connect import open_database
@@ -67,6 +69,7 @@ def validate(
     with session(db, config) as here:
         review = Review(here.database, here.settings, references, expected, allowed)
         criteria = [*review.criteria(), pack.archive(folder, review, baseline)]
+        criteria += [nhc_gate(review), fabric_gate(review)] if acceptance else []
     if criteria[9].passed:
         pack.write_report(folder, criteria)
     if as_json:

@@ -22,6 +22,8 @@ _STRENGTH = {Role.LETHAL: 20, Role.HARMFUL: 12, Role.APPLICATION: 10, Role.AMBIG
 _OWN_OOM_KILL = 24
 # That a node was lost says less than anything that tells why.
 _BARE_SYMPTOM = 4
+# Such an item supports the kernel's own line, which is weighed in its place.
+_SAME_AS_KERNEL = "the same as a kernel line"
 _SLOWING = ("throttle", "thermal", "straggler")
 # Gauge codes that overwrite the fault which raised them.
 _MASKING_CODES = (63, RECOVERY_ACTION)
@@ -49,10 +51,10 @@ class Weigher:
 
     def weigh(self, item: Evidence) -> Suspect | str:
         """A suspect, or why the item is none. The reason is empty where there is nothing to explain."""
-        if item.section is Section.NEVER_SEEN:
+        if item.section is Section.NEVER_SEEN or item.signature == "stall":
             return ""
         if reason := self._not_ours(item) or self._retold(item):
-            return reason
+            return "" if reason is _SAME_AS_KERNEL else reason
         if self.attempt.state is JobState.COMPLETED:
             return "the job completed"
         if item.category in _SLOWING and self.attempt.state in (JobState.TIMEOUT, JobState.DEADLINE) and not self._hung:
@@ -111,7 +113,7 @@ class Weigher:
                 and in_step
                 and other.code == item.code
             ):
-                return "the kernel's own line tells the same, more exactly"
+                return _SAME_AS_KERNEL
             follows = timedelta() <= item.time - other.time <= _ECHO_WITHIN
             # NVLink errors spread to a broken GPU's peers. Other echoes stay on the GPU.
             spreads = item.cause is Cause.NVLINK and other.holding is not Holding.OTHER

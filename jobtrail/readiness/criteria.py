@@ -18,7 +18,7 @@ from jobtrail.schemas.jobs import JobState
 from jobtrail.schemas.nodes import OUT_OF_SERVICE
 from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.verdicts import CheckStatus
-from jobtrail.store import listings, panels, progress
+from jobtrail.store import checks, listings, panels, progress
 from jobtrail.store.database import Database
 from jobtrail.store.listings import Row, Selection
 from jobtrail.web import pages
@@ -52,7 +52,7 @@ class Review:
     allowed: Sequence[str] = ()
 
     def criteria(self) -> list[Criterion]:
-        checks: tuple[tuple[str, Callable[[], tuple[str, Sequence[Problem]]]], ...] = (
+        steps: tuple[tuple[str, Callable[[], tuple[str, Sequence[Problem]]]], ...] = (
             ("Slurm records and node events are arriving", self._feeds),
             ("Every node has a known state", self._known_states),
             ("No node is Drained or Down", self._in_service),
@@ -63,7 +63,7 @@ class Review:
             ("Both went JobStart → RUNNING → COMPLETED", self._lifecycles),
             ("smartd, nhc and dhclient stayed quiet", self._quiet),
         )
-        return [criterion(number, name, *check()) for number, (name, check) in enumerate(checks, 1)]
+        return [criterion(number, name, *check()) for number, (name, check) in enumerate(steps, 1)]
 
     @cached_property
     def stories(self) -> list[list[Chapter]]:
@@ -114,6 +114,7 @@ class Review:
         out = [node for node in self.nodes if node["state"] in OUT_OF_SERVICE]
         planned = {node["host"] for node in out if "MAINT" in node["slurm_state"].upper() or "$" in node["slurm_state"]}
         planned |= {node["host"] for node in out if read_reason(node["reason"] or "", rules).cause is Cause.NONE}
+        planned |= checks.hosts_in_maintenance(self.database, datetime.now(UTC))
         fix = "Repair and resume it, or accept it with --allow"
         problems = [
             (f"{node['node']} is {node['state']}: {node['reason']}", fix)
@@ -205,14 +206,14 @@ class Review:
 
     def _quiet(self) -> tuple[str, list[Problem]]:
         def check(story: list[Chapter]) -> Iterator[Problem]:
-            checks = [one for chapter in story if chapter.result for one in chapter.result.daily_checks]
-            silent = sorted({one.node for one in checks if one.status is CheckStatus.NO_LOGS})
-            if silent or not checks:
+            daily = [one for chapter in story if chapter.result for one in chapter.result.daily_checks]
+            silent = sorted({one.node for one in daily if one.status is CheckStatus.NO_LOGS})
+            if silent or not daily:
                 yield (
                     f"has no logs from {fold_hosts(silent) or 'its nodes'}",
                     "No logs is not quiet: send the nodes' syslog",
                 )
-            for one in checks:
+            for one in daily:
                 if one.status in (CheckStatus.WARNING, CheckStatus.FAULT):
                     yield f"had a {one.status} from {one.program} on {one.node}", "See `jobtrail events --job`"
 

@@ -1,6 +1,7 @@
 """What a batch of messages decodes into, and the bookkeeping that is stored beside it."""
 
 from collections import defaultdict
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -128,6 +129,5 @@ class Facts:
     @property
     def rows(self) -> int:
         node_events = sum(1 for event in self.node_events if event.host)
-        return (
-            len(self.job_events) + node_events + len(self.output_lines) + sum(map(len, self.samples + self.log_lines))
-        )
+        others: list[Sized] = [self.job_events, self.output_lines, self.check_runs, *self.samples, *self.log_lines]
+        return node_events + sum(map(len, others))

@@ -35,6 +35,7 @@ def write_facts(database: Database, facts: Facts) -> None:
     for table, parts in (("sample_facts", facts.samples), ("log_facts", facts.log_lines)):
         if any(parts):
             database.write_arrow(table, pa.concat_tables(parts).unify_dictionaries())
+    database.write("check_facts", facts.check_runs)
     database.write("output_facts", facts.output_lines)
     database.write("dead_letter_facts", facts.dead_letters)
     database.write("offset_gaps", facts.gaps)

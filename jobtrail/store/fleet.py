@@ -13,6 +13,15 @@ from jobtrail.store.listings import IN_PERIOD, Selection
 USERS_JOBS = f"NOT startsWith(name, '{CHECK_JOB_PREFIX}')"
 
 
+def _outside_maintenance(node: str, time: str) -> str:
+    windows = """(SELECT groupArray((lower(node), host, assumeNotNull(starts), assumeNotNull(ends))) FROM node_actions
+                  WHERE action = 'maintain' AND outcome = 'done')"""
+    return f"NOT arrayExists(w -> has([w.1, w.2], lower(ifNull({node}, ''))) AND ifNull({time} BETWEEN w.3 AND w.4, 0), {windows})"
+
+
+_UNPLANNED = f"{USERS_JOBS} AND {_outside_maintenance('culprit_node', 'fault_time')}"
+
+
 class HitAttempt(Struct, frozen=True):
     """An attempt that the infrastructure ended or stalled."""
 
@@ -54,7 +63,7 @@ def read_hit_attempts(database: Database, selection: Selection) -> list[HitAttem
         HitAttempt,
         f"""SELECT cluster, job_id, label, user, cause, culprit_node, culprit_gpu, summary, gpu_hours_lost,
                 coalesce(fault_time, end, start, submit) AS time
-            FROM jobs WHERE blame = 'infrastructure' AND {USERS_JOBS} AND {selection.jobs} AND {IN_PERIOD} ORDER BY time, job_id""",
+            FROM jobs WHERE blame = 'infrastructure' AND {_UNPLANNED} AND {selection.jobs} AND {IN_PERIOD} ORDER BY time, job_id""",
         **selection.bound(),
     )
 
@@ -68,7 +77,7 @@ def read_outcomes(database: Database, selection: Selection) -> list[Outcome]:
                 sum(ran) AS hours, sum(ran * length(nodes)) AS node_hours,
                 sum(if(jobs.cause = 'none', ran * gpus, jobs.gpu_hours_lost)) AS gpu_hours,
                 sum(jobs.gpu_hours_lost) AS gpu_hours_lost
-            FROM jobs WHERE end BETWEEN {{since:Time}} AND {{until:Time}} AND {selection.jobs} AND {USERS_JOBS}
+            FROM jobs WHERE end BETWEEN {{since:Time}} AND {{until:Time}} AND {selection.jobs} AND {_UNPLANNED}
             GROUP BY state, cause, blame, gpus_up_to""",
         **selection.bound(),
     )
@@ -81,7 +90,8 @@ def read_node_faults(database: Database, selection: Selection) -> list[NodeFault
         NodeFault,
         f"""SELECT node, time, summary AS what FROM health_events
             WHERE severity = 'fault' AND role IN ('lethal', 'harmful', 'check') AND node != ''
-                AND category NOT IN ('lustre', 'nfs', 'gpfs') AND time BETWEEN {{since:Time}} AND {{until:Time}} AND {of_jobs}
+                AND category NOT IN ('lustre', 'nfs', 'gpfs') AND time BETWEEN {{since:Time}} AND {{until:Time}}
+                AND {of_jobs} AND {_outside_maintenance("node", "time")}
             ORDER BY time, node, what""",
         **selection.bound(),
     )

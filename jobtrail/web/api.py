@@ -8,6 +8,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import AwareDatetime
 
+from jobtrail.checks.registry import read_registry, summary_rows
 from jobtrail.rca import fleet
 from jobtrail.rca.status import read_status
 from jobtrail.rca.story import read_story
@@ -114,6 +115,11 @@ def api_router(database: Database, settings: Settings) -> APIRouter:
     def dead_letters(selected: Selected) -> Response:
         """As `jobtrail dead-letters --json`."""
         return json_response(listings.list_dead_letters(database, replace(selected, job_ids=())))
+
+    @router.get("/checks")
+    def checks(selected: Selected) -> Response:
+        """As `jobtrail checks --json`."""
+        return json_response(summary_rows(read_registry(database, settings, selected, datetime.now(UTC))))
 
     @router.get("/status")
     def status() -> Response:

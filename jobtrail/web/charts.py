@@ -8,7 +8,7 @@ from textwrap import wrap
 from typing import Any
 
 from jobtrail.rca.story import Chapter
-from jobtrail.schemas.health import Severity
+from jobtrail.schemas.health import Cause, Severity
 from jobtrail.schemas.verdicts import Phase
 from jobtrail.store import panels
 from jobtrail.store.database import Database
@@ -23,7 +23,12 @@ MAX_LINES = 16
 MAX_ROWS = 16
 _RED, _AMBER, _BLUE, _GREY = "#e5484d", "#e09b1a", "#4c8dff", "#8b95a7"
 _MARKS = {Severity.FAULT: (_RED, "x"), Severity.WARNING: (_AMBER, "diamond"), Severity.INFO: (_GREY, "circle")}
-COLOURS = {"completed": "#30a46c", "failed": _RED, "other": _GREY, "unknown": _GREY}
+_CAUSE_COLOURS = "#e5484d #f76b15 #e3619b #b4530a #8e4ec6 #978365 #e09b1a #ffb3a7 #8c1d40 #4c8dff #12a5b8 #5b5bd6 #a9c7ff #30a46c #99c432 #8b95a7 #ccc"
+COLOURS = dict(zip(map(str, Cause), _CAUSE_COLOURS.split(), strict=True)) | {
+    "completed": "#30a46c",
+    "failed": _RED,
+    "other": _GREY,
+}
 
 
 def label(text: str) -> str:
@@ -139,7 +144,9 @@ def attempt_gpu_figures(database: Database, chapter: Chapter, zone: tzinfo) -> d
     end = attempt.end or max(chapter.clock, attempt.start)
     margin = max((end - attempt.start) / 20, timedelta(seconds=5))
     selection = Selection([attempt.job_id], attempt.start - margin, end + margin)
-    step = max(1, int((end - attempt.start).total_seconds() / 240))
+    # Nodes are scraped at different moments, so a slot must be wide enough to hold all of them.
+    seconds = int((end - attempt.start).total_seconds())
+    step = max(60 if seconds > 600 else 1, seconds // 240)
     host = next((held.host for held in attempt.allocations if held.node == result.verdict.culprit_node), "")
     is_large = len(result.gpu_stats) > MAX_LINES
     band = panels.gpu_lines(database, selection, step, attempt_id=attempt.attempt_id) if is_large else []

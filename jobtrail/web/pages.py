@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from jobtrail.checks.registry import graded_history, read_registry
 from jobtrail.rca import fleet
 from jobtrail.rca.status import read_status
 from jobtrail.rca.story import read_story
@@ -13,7 +14,7 @@ from jobtrail.schemas.errors import NotFoundError
 from jobtrail.schemas.hosts import host_key
 from jobtrail.schemas.jobs import JobState
 from jobtrail.schemas.times import BUCKET_SECONDS
-from jobtrail.store import listings, panels
+from jobtrail.store import checks, listings, panels
 from jobtrail.store.listings import JobFilter, Selection
 from jobtrail.web import charts
 from jobtrail.web.scope import Scope
@@ -97,7 +98,7 @@ def node(scope: Scope) -> Context:
             if scope.job_ids
             else Selection((), max(scope.since, recent.until - timedelta(hours=1)), recent.until)
         )
-        step = scope.step(240) if scope.job_ids else 60
+        step = scope.step(240, 60) if scope.job_ids else 60
         lines, peers = (
             panels.gpu_lines(database, shown, step, host=host, each=True),
             panels.gpu_lines(database, shown, step),
@@ -105,6 +106,12 @@ def node(scope: Scope) -> Context:
         figures = charts.gpu_figures(lines, peers, zone, "the fleet's GPUs") if lines else {}
     return {
         "host": host,
+        "checks": [
+            (state, run)
+            for state in read_registry(database, scope.settings, Selection(), datetime.now(UTC))
+            for run in state.runs
+            if run.host == host
+        ],
         "current": current,
         "changes": listings.list_node_history(database, scope.select(EVENT_ROWS), [host])[::-1],
         "rows": jobs,
@@ -168,6 +175,18 @@ def telemetry_health(scope: Scope) -> Context:
     }
 
 
+def health_checks(scope: Scope) -> Context:
+    selection = scope.select(EVENT_ROWS) if scope.job_ids else Selection(limit=EVENT_ROWS)
+    states = read_registry(scope.database, scope.settings, selection, datetime.now(UTC))
+    opened = next((state for state in states if state.check == scope.query.get("check")), None)
+    return {
+        "states": states,
+        "opened": opened,
+        "history": graded_history(scope.database, scope.settings, selection, opened) if opened else [],
+        "actions": checks.read_actions(scope.database, selection)[::-1],
+    }
+
+
 class Page(NamedTuple):
     path: str
     title: str
@@ -182,5 +201,12 @@ JOB_RCA = Page("/", "Job RCA", job_rca)
 CLUSTER_HEALTH = Page("/health", "Cluster Health", cluster_health)
 SLURM = Page("/slurm", "Slurm", slurm)
 TELEMETRY_HEALTH = Page("/telemetry", "Telemetry Health", telemetry_health)
-NAVIGATION = (JOB_RCA, CLUSTER_HEALTH, SLURM, Page("/trends", "Trends", trends), TELEMETRY_HEALTH)
+NAVIGATION = (
+    JOB_RCA,
+    CLUSTER_HEALTH,
+    SLURM,
+    Page("/trends", "Trends", trends),
+    Page("/checks", "Health Checks", health_checks),
+    TELEMETRY_HEALTH,
+)
 NODE = Page("/node", "Node", node)

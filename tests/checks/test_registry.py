@@ -1,4 +1,3 @@
-
 from tests.support.messages import at, end, log, result, start, xid
 
 

@@ -98,7 +98,7 @@ def test_sacct_with_commas_and_no_quoting():
 
 @given(
     order=st.permutations(["JobID", "State", "Start", "End", "NodeList", "JobName"]),
-    name=st.text("ab |,;=é", min_size=1).filter(lambda name: name.strip("|,; ")),
+    name=st.text("ab |,;=é", min_size=1).filter(lambda name: name.strip("|,; ") and name == name.strip()),
     delimiter=st.sampled_from(["|", "|#", ";", "\x1f", "@@"]),
 )
 def test_any_column_order_and_name_reads_right_or_not_at_all(order, name, delimiter):

@@ -1,6 +1,6 @@
 """The jobtrail event feed, which schemas/feed.py defines."""
 
-from typing import get_args
+from typing import Any, get_args
 
 from jobtrail.ingest.formats.agents import agent_finding
 from jobtrail.ingest.formats.base import Format, Probe
@@ -50,7 +50,11 @@ def _check_runs(message: CheckMessage, out: Output) -> None:
     if not nodes:
         raise InputError("a CheckResult needs a node")
     for node in nodes:
-        place = {"node": node, "host": host_key(node, out.keep_domain), "cluster": out.cluster(message.cluster)}
+        place: dict[str, Any] = {
+            "node": node,
+            "host": host_key(node, out.keep_domain),
+            "cluster": out.cluster(message.cluster),
+        }
         out.facts.check_runs.append(CheckRun(**fields | place, node_count=len(nodes)))
         if level := _LEVELS.get(message.result):
             # As evidence. A failure that is not one node's own is only a warning about each.

@@ -75,7 +75,7 @@ def decode(payload: bytes, out: Output) -> None:
         cells = list(
             zip(header.names, tables.split_row(header, row_text, _USED if is_jobs else _NODE_USED), strict=True)
         )
-        row = {name: cell if name == "jobname" else cell.strip() for name, cell in cells}
+        row = {name: cell.strip() for name, cell in cells}
         if is_jobs:
             # squeue can print both the job's own id and its array form under one heading.
             ids = [cell.strip() for name, cell in cells if name == "jobid"]

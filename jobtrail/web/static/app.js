@@ -1,7 +1,6 @@
 "use strict";
 
 const REFRESH_MS = 10000;
-const PALETTE = ["#4c8dff", "#e5484d", "#30a46c", "#e09b1a", "#8e4ec6", "#12a5b8", "#e3619b", "#978365", "#99c432", "#f76b15", "#5b5bd6", "#00786b", "#b0b8c6"];
 const root = document.documentElement;
 
 function draw(element, figure) {
@@ -14,7 +13,7 @@ function draw(element, figure) {
   const ink = getComputedStyle(document.querySelector("header nav a:not([aria-current]), header .muted")).color;
   const axis = (own) => ({ gridcolor: "rgba(139,149,167,0.18)", zeroline: false, automargin: true, ...own });
   const layout = {
-    paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)", colorway: PALETTE, hovermode: "closest",
+    paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)", hovermode: "closest",
     font: { color: ink, size: 11, family: getComputedStyle(document.body).fontFamily },
     margin: { l: 10, r: 10, t: 8, b: 10 }, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     ...figure.layout, xaxis: axis(figure.layout.xaxis), yaxis: axis(figure.layout.yaxis),
