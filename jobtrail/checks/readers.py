@@ -67,11 +67,14 @@ def _nccl(output: str, command: str) -> Reading:
     if not (header and average and wrong):
         return Reading(Result.FAILED, "nccl-tests did not finish: its output has no footer")
     columns = header[1].split()
-    rows = [
-        cells for line in output.splitlines() if len(cells := line.split()) == len(columns) and cells[0].isdecimal()
-    ]
+    # Some collectives leave a column on the left empty, so count from the right.
+    rows = [cells for line in output.splitlines() if len(cells := line.split()) >= 10 and cells[0].isdecimal()]
     largest, ranks = max(rows, key=lambda cells: int(cells[0])), _NCCL_RANK.findall(output)
-    size, bandwidth, nodes = int(largest[0]), float(largest[columns.index("busbw")]), len({host for host, _ in ranks})
+    size, bandwidth, nodes = (
+        int(largest[0]),
+        float(largest[columns.index("busbw") - len(columns)]),
+        len({host for host, _ in ranks}),
+    )
     workload = re.search(r"\b(\w+)_perf\b", f"{output} {command}")
     summary = f"{workload[1] if workload else 'collective'} on {nodes} node{'s' * (nodes != 1)}, {size / 2**20:,.0f} MiB: {bandwidth:g} GB/s bus bandwidth"
     is_right = wrong[1] == "0" and wrong[2] == "OK"

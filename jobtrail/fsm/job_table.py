@@ -4,6 +4,8 @@ Scheduler events arrive late, twice or wrong, so an event that the table does no
 The state stays where it is, and the caller records the transition as rejected.
 """
 
+from functools import cache
+
 from transitions import Machine, MachineError
 
 from jobtrail.schemas.jobs import EventKind, JobState
@@ -56,6 +58,7 @@ _MACHINE = Machine(
 )
 
 
+@cache
 def step(state: JobState, event: str) -> JobState | None:
     """The state after the event, or None if the table rejects it."""
     job = _Job(state.value)

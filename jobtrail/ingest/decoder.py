@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -43,19 +44,21 @@ class Decoder:
             format_named(batch.options.format) if batch.options.format else recognise(batch.payloads[0], batch.options)
         )
         fits = max(map(len, batch.payloads)) <= MAX_MESSAGE_BYTES
-        if current and current.decode_all and fits and current.decode_all(out):
-            decoded.formats[current.name] = len(batch.payloads)
-        else:
-            decoded.formats.update(_decode_each(current, out))
+        left: Sequence[int] = range(len(batch.payloads))
+        if current and current.decode_all and fits and len(left) > 1:
+            left = current.decode_all(out)
+            decoded.formats += Counter({current.name: len(batch.payloads) - len(left)})
+        decoded.formats.update(_decode_each(current, left, out))
         out.finish()
         facts.dead_letters += [_dead_letter(batch, index, error) for index, error in out.errors.items()]
         return decoded
 
 
-def _decode_each(current: Format | None, out: Output) -> list[str]:
+def _decode_each(current: Format | None, indices: Sequence[int], out: Output) -> list[str]:
     """Returns the format of each message that was read."""
     names = []
-    for out.index, payload in enumerate(out.batch.payloads):  # noqa: B020
+    for index in indices:
+        out.index, payload = index, out.batch.payloads[index]
         if len(payload) > MAX_MESSAGE_BYTES:
             out.errors[out.index] = InputError(_TOO_LARGE)
             continue

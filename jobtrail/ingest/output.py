@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from jobtrail.fsm.node_table import reduce_state
 from jobtrail.health.rules import Rules
@@ -131,6 +132,16 @@ class Output:
             (*place, program, message, *((0, 0) if polled else (self.batch.positions[self.index], line)))
         )
 
+    def log_columns(self, host: Any, time: Any, program: Any, message: Any, indices: NDArray[Any]) -> None:
+        """Arrow arrays, with one line for each of these messages."""
+        names = host.dictionary_encode()
+        keys = pa.array([host_key(name, self.keep_domain) for name in names.dictionary.to_pylist()], pa.string()).take(
+            names.indices
+        )
+        self._log_table(
+            [keys, time, program, message], np.asarray(self.batch.positions)[indices], np.zeros(len(indices), np.uint32)
+        )
+
     def device(self, labels: Mapping[str, Any]) -> Device:
         return device_of(labels, self.keep_domain, self.options.host_label)
 
@@ -159,11 +170,14 @@ class Output:
             )
         if self._lines:
             hosts, times, programs, messages, positions, lines = zip(*self._lines, strict=True)
-            cluster, source, partition = (
-                [value] * len(hosts) for value in (self.cluster(), self.batch.source, self.batch.partition)
-            )
-            columns = [cluster, hosts, times, programs, messages, source, partition, positions, lines]
-            self.facts.log_lines.append(pa.table(dict(zip(LOG_SCHEMA.names, columns, strict=True)), schema=LOG_SCHEMA))
+            self._log_table([hosts, times, programs, messages], positions, lines)
+
+    def _log_table(self, parts: list[Any], positions: Any, lines: Any) -> None:
+        cluster, source, partition = (
+            pa.repeat(value, len(positions)) for value in (self.cluster(), self.batch.source, self.batch.partition)
+        )
+        columns = [cluster, *parts, source, partition, positions, lines]
+        self.facts.log_lines.append(pa.table(dict(zip(LOG_SCHEMA.names, columns, strict=True)), schema=LOG_SCHEMA))
 
     def _skip(self, rule: str, positions: list[int]) -> None:
         if positions:

@@ -44,6 +44,7 @@ def test_a_truncated_run_is_failed_wherever_it_was_cut(output):
         (DCGM.replace('"Fail"', '"Warn"').replace("DCGM Diag", "DCGM GPU Diag"), 0, "Degraded", "memory"),
         ('{"DCGM Diagnostic": {"runtime_error": "no host engine"}}', 0, "Failed", "could not run"),
         (NCCL.replace("0 OK", "3 FAILED"), 0, "Failed", "3 wrong values"),
+        (NCCL.replace("     sum", ""), 0, "Healthy", "341.25 GB/s"),
         (NCCL, 1, "Failed", "exit status 1"),
         (f"note: both iodepth and sync are set\n{FIO}", 0, "Healthy", "read_mibps 2000"),
         ("ERROR:  nhc:  Health check failed:  check_fs_mount:  /x not mounted", 1, "Failed", "check_fs_mount: /x"),
@@ -51,7 +52,7 @@ def test_a_truncated_run_is_failed_wherever_it_was_cut(output):
         ("DISK WARNING | used=91%", 1, "Degraded", "DISK WARNING"),
         ("", 3, "Failed", "exit status 3"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_outputs(output, code, result, words):
     reading = read_output(output, code, "x")

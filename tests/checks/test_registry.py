@@ -1,9 +1,12 @@
-from tests.support.messages import at, end, log, result, start, xid
+from datetime import UTC, datetime
+
+from tests.support.messages import T0, at, end, log, result, start, xid
 
 
 def test_pending_and_overdue_are_kept_apart_from_failure(site):
+    yesterday = (datetime.now(UTC) - T0).total_seconds() / 60 - 1440
     site.configure("[checks.fio]\n[checks.old]\nfresh_minutes = 5")
-    site.feed(result("n1", check="old", time=at(-3e6)), xid("n1", -3e6, 79), xid("n2", -3e6, 31))
+    site.feed(result("n1", check="old", time=at(yesterday)), xid("n1", yesterday, 79), xid("n2", yesterday, 31))
     site.run("check", "run", "adhoc", "--node", "n1", "--", "sh", "-c", "echo too hot; exit 2", expect=1)
     found = {row["check"]: (row["result"], row["freshness"]) for row in site.json("checks")}
     assert (found["fio"], found["old"], found["adhoc"]) == (

@@ -84,6 +84,12 @@ BAD = [
     encoded(sample("n1", 0, "GPU_UTIL", 1)) * 2,
     encoded(sample("n1", 0, "GPU_UTIL", 1)).replace(b"n1", b"\xff1"),
 ]
+LINES = st.builds(
+    "DCGM_FI_DEV_GPU_UTIL,host=n1,hpc_job={} gauge={} {}".format,
+    st.text('a1 ,="\\', max_size=4),
+    st.sampled_from(["5", "5i", "5.5", "1e1", "-1", "t", "5,counter=6"]),
+    st.sampled_from(["1772445600", "1772445600123456789\n", "5", ""]),
+)
 GOOD = st.builds(
     sample,
     st.text('abN.-é "\x1f', min_size=1),
@@ -94,11 +100,10 @@ GOOD = st.builds(
 )
 
 
-@given(st.lists(GOOD | st.sampled_from(BAD), min_size=1, max_size=8))
+@given(st.lists(GOOD | LINES | st.sampled_from(BAD), min_size=1, max_size=8))
 def test_a_batch_gives_what_its_messages_give_one_at_a_time(messages):
-    # A trailing NUL sends a message down the per-message path, and changes nothing else.
-    together, alone = decode(*messages), [decode(encoded(message) + b"\0") for message in messages]
-    assert samples_in(together) == [row for facts in alone for row in samples_in(facts)]
+    together, alone = decode(*messages), list(map(decode, messages))
+    assert sorted(map(str, samples_in(together))) == sorted(str(row) for facts in alone for row in samples_in(facts))
     assert sorted(letter.position for letter in together.dead_letters) == [
         n for n, facts in enumerate(alone) if facts.dead_letters
     ]
@@ -107,7 +112,7 @@ def test_a_batch_gives_what_its_messages_give_one_at_a_time(messages):
 @pytest.mark.parametrize("bad", BAD, ids=range(len(BAD)))
 def test_one_bad_message_costs_only_itself(bad):
     facts = decode(sample("n1", 0, "GPU_UTIL", 1), bad, sample("n1", 1, "GPU_UTIL", 2))
-    assert [row["value"] for row in samples_in(facts)] == [1, 2]
+    assert sorted(row["value"] for row in samples_in(facts)) == [1, 2]
     assert [(letter.position, letter.payload) for letter in facts.dead_letters] == [(1, bad)]
 
 

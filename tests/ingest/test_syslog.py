@@ -64,3 +64,29 @@ def test_a_bad_line_in_a_message_does_not_take_the_others_with_it():
 def test_any_text_comes_through_whole(text, header):
     [line] = lines_in(decode(header.format(T0.isoformat()) + text, timezone="UTC"))
     assert (line["host"], line["program"], line["time"], line["message"]) == ("n1", "app", T0, text)
+
+
+LINES = st.builds(
+    "{} {} {} {}".format,
+    st.sampled_from(
+        [
+            "2026-03-02T10:00:00Z",
+            "2026-03-02T10:00:00.999999+05:45",
+            "2026-02-30T10:00:00Z",
+            "2026-03-02T10:00:00.5-01:00",
+        ]
+    ),
+    st.sampled_from(["n1", "N2.example.org", "localhost", "10.0.0.1"]),
+    st.sampled_from(["kernel:", "a/b.c[12]:", "slurmctld[1]:", "untagged"]),
+    st.sampled_from(["", " [ 81.4] ", "[81.4] [ T9] "]).flatmap(
+        lambda prefix: st.text("a: [é\t\n", max_size=5).map(prefix.__add__)
+    ),
+)
+
+
+@given(st.lists(LINES, min_size=2, max_size=6))
+def test_a_batch_gives_what_its_lines_give_one_at_a_time(messages):
+    together = sorted(lines_in(decode(*messages)), key=lambda line: line["position"])
+    assert together == [
+        line | {"position": n} for n, message in enumerate(messages) for line in lines_in(decode(message))
+    ]

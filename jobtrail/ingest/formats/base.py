@@ -1,6 +1,6 @@
 """What a wire format provides."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Any
@@ -49,8 +49,8 @@ class Format:
     recognises: Callable[[Probe], bool]
     # Raises a ValueError for a message that is bad, or of another format.
     decode: Callable[[bytes, Output], None]
-    # A faster way to take a whole batch. Returns False, having done nothing, if any message needs `decode`.
-    decode_all: Callable[[Output], bool] | None = None
+    # A faster way to the same rows for a whole batch. Returns the indices of the messages that it left to `decode`.
+    decode_all: Callable[[Output], Sequence[int]] | None = None
     # For a file that is not one message a line.
     split: Splitter | None = None
     # For a format that cannot be told by its content: how its files are named. A group named job gives --job.

@@ -34,12 +34,13 @@ def _read(indices: list[int], out: Output) -> None:
             out.skip(ORDINARY)
 
 
-def decode_all(out: Output) -> bool:
+def decode_all(out: Output) -> list[int]:
+    everything = list(range(len(out.batch.payloads)))
     try:
-        _read(list(range(len(out.batch.payloads))), out)
+        _read(everything, out)
     except InputError:
-        return False
-    return True
+        return everything
+    return []
 
 
 FORMAT = Format(

@@ -1,6 +1,9 @@
 """prometheus-kafka-adapter: one sample a message, as JSON. This is the busiest format, so Arrow reads it in bulk."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -8,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
+from numpy.typing import NDArray
 
 from jobtrail.ingest.clock import parse_time
 from jobtrail.ingest.formats.base import Format
+from jobtrail.ingest.formats.columns import distinct
 from jobtrail.ingest.output import Output
 from jobtrail.ingest.samples import LABELS, Device, SampleColumns, device_from_values
 from jobtrail.schemas.errors import InputError
@@ -56,17 +61,39 @@ def decode(payload: bytes, out: Output) -> None:
     out.sample(device, sample.name, _millisecond(sample.timestamp), float(sample.value))
 
 
-def decode_all(out: Output) -> bool:
+class _Envelope(msgspec.Struct, gc=False):
+    labels: msgspec.Raw
+    name: str
+    timestamp: str
+    value: str
+
+
+_ENVELOPE = msgspec.json.Decoder(_Envelope)
+
+
+def _is_whole(payload: bytes) -> bool:
     try:
-        columns = _read_columns(out)
-    except (ValueError, pa.ArrowException):
+        _ENVELOPE.decode(payload)
+    except (ValueError, RecursionError):
         return False
-    out.sample_columns(columns)
     return True
 
 
-def _read_columns(out: Output) -> SampleColumns:
-    payloads, host_label = out.batch.payloads, out.options.host_label
+def decode_all(out: Output) -> Sequence[int]:
+    """A bad batch is never bisected: one quick pass sets the broken messages aside, and Arrow gets the rest."""
+    payloads, everything = out.batch.payloads, np.arange(len(out.batch.payloads))
+    with suppress(ValueError, pa.ArrowException):
+        out.sample_columns(_read_columns(payloads, everything, out))
+        return []
+    whole = np.array(list(map(_is_whole, payloads)))
+    with suppress(ValueError, pa.ArrowException):
+        out.sample_columns(_read_columns(list(compress(payloads, whole.tolist())), everything[whole], out))
+        return list(map(int, everything[~whole]))
+    return range(len(payloads))
+
+
+def _read_columns(payloads: Sequence[bytes], indices: NDArray[Any], out: Output) -> SampleColumns:
+    host_label = out.options.host_label
     data = b"\n".join(payloads)
     labels = pa.struct([(name, pa.string()) for name in dict.fromkeys(filter(None, (host_label, *LABELS)))])
     schema = pa.schema({"labels": labels} | dict.fromkeys(_FIELDS, pa.string()))
@@ -85,17 +112,17 @@ def _read_columns(out: Output) -> SampleColumns:
     columns: Any = table.flatten().combine_chunks()
     label_columns = [columns[f"labels.{name}"] if name else "" for name in (host_label, *LABELS)]
     keys: Any = pc.binary_join_element_wise(*label_columns, _SEPARATOR, null_handling="replace")  # type: ignore[call-overload]
-    device, name, time = (
-        column.chunk(0).dictionary_encode() for column in (keys, columns["name"], columns["timestamp"])
+    (devices, device), (names, name), (times, time) = (
+        distinct(column.chunk(0)) for column in (keys, columns["name"], columns["timestamp"])
     )
     return SampleColumns(
-        [_device_of_key(key, out.keep_domain) for key in device.dictionary.to_pylist()],
-        name.dictionary.to_pylist(),
-        device.indices.to_numpy(),
-        name.indices.to_numpy(),
-        np.array([_millisecond(text) for text in time.dictionary.to_pylist()])[time.indices.to_numpy()],
+        [_device_of_key(key, out.keep_domain) for key in devices],
+        names,
+        device,
+        name,
+        np.array(list(map(_millisecond, times)))[time],
         columns["value"].cast(pa.float64()).to_numpy(),
-        np.arange(len(payloads)),
+        indices,
     )
 
 

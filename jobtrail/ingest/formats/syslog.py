@@ -1,12 +1,16 @@
 """Syslog as text: rsyslog's default file format, RFC 3164 and RFC 5424."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
+
+import pyarrow as pa
 
 from jobtrail.ingest.clock import MONTHS, without_year
 from jobtrail.ingest.formats import event_feed, prolog, slurmctld_log
 from jobtrail.ingest.formats.base import Format, Probe
-from jobtrail.ingest.output import Output
+from jobtrail.ingest.formats.columns import compute, matching, split
+from jobtrail.ingest.output import MAX_LINE_LENGTH, Output
 from jobtrail.schemas.errors import InputError
 
 # The host may be missing, and so may the tag.
@@ -22,6 +26,9 @@ _RFC_5424 = re.compile(
     r"(?: +\ufeff?|$)(?P<text>.*)"
 )
 _UPTIME = re.compile(r"\[ *\+?\d+\.\d+\] *(?:\[ *[TC]\d+\] *)?")
+_COMMON_LINE = (
+    r"20[1-8]\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[+-]\d\d:\d\d) \w[\w.-]{0,99} [\w./-]+(?:\[\d+\])?: [ -~]*"
+)
 _JOURNAL_MARKER = re.compile(r"-- (?:Boot|Reboot|Logs begin|Journal begins|No entries)")
 
 
@@ -68,8 +75,30 @@ def read_entry(host: str | None, time: datetime, program: str, text: str, out: O
     out.log_line(host, time, program, text)
 
 
+def read_all(out: Output) -> Sequence[int]:
+    """What rsyslog sends by default, in plain ASCII. Lines that are more than log lines are left to `read_line`."""
+    lines, indices, others = matching(out.batch.payloads, _COMMON_LINE)
+    if not len(indices) or max(map(len, out.batch.payloads)) > MAX_LINE_LENGTH:
+        return range(len(out.batch.payloads))
+    stamp, host, tag, text = split(lines, " ", 4)
+    try:
+        time = stamp.cast(pa.timestamp("us", "UTC")).cast(pa.timestamp("ms", "UTC"), safe=False)
+    except pa.ArrowInvalid:
+        return range(len(out.batch.payloads))
+    program = compute.list_element(compute.split_pattern(compute.ascii_rtrim(tag, ":"), "["), 0)
+    message = compute.replace_substring_regex(
+        compute.ascii_trim(text, " "), f"^{_UPTIME.pattern}", "", max_replacements=1
+    )
+    special = compute.or_(compute.is_in(program, pa.array(("slurmctld", "jobtrail"))), compute.equal(host, "localhost"))
+    plain = ~special.to_numpy(zero_copy_only=False)
+    out.log_columns(
+        host.filter(plain), time.filter(plain), program.filter(plain), message.filter(plain), indices[plain]
+    )
+    return [*others, *indices[~plain].tolist()]
+
+
 def recognises(probe: Probe) -> bool:
     return match_line(probe.text) is not None or bool(_JOURNAL_MARKER.match(probe.text))
 
 
-FORMAT = Format("syslog", recognises, lambda payload, out: out.each_line(payload, read_line))
+FORMAT = Format("syslog", recognises, lambda payload, out: out.each_line(payload, read_line), read_all)

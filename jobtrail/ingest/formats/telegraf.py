@@ -6,11 +6,14 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from jobtrail.ingest.clock import epoch_milliseconds
 from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.formats.columns import compute, distinct, matching, split
 from jobtrail.ingest.output import Output
-from jobtrail.ingest.samples import NO_VALUE, Device, device_of
+from jobtrail.ingest.samples import NO_VALUE, Device, SampleColumns, device_of
 from jobtrail.schemas.errors import InputError
 
 _WORDS = {"yes": 1.0, "active": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "not active": 0.0, "false": 0.0, "f": 0.0}
@@ -21,6 +24,7 @@ _LINE = re.compile(
 )
 _SERIES_PART = re.compile(r"(?:[^,\\]|\\.)++")
 _TAG = re.compile(rf"({_TOKEN})=(.*)")
+_ONE_FIELD = r"\w+(?:,\w+=(?:[!#-+\--<>-\[\]-~]|\\[ ,=])+)+ \w+=-?\d{1,30}(?:\.\d+)?(?:e[-+]?\d\d?)?[iu]? \d{1,19}"
 _ESCAPE = re.compile(r"\\([ ,=\\])")
 
 
@@ -76,24 +80,11 @@ def _tags(text: str, host_label: str | None, keep_domain: bool) -> Device:
 
 
 def read_line(line: str, out: Output) -> None:
-    # Splitting from the right is several times faster than the grammar, and agrees with it for one plain field.
-    series, fields, stamp = pieces if len(pieces := line.rsplit(" ", 2)) == 3 else ("", "", "")
-    field, _, value = fields.partition("=")
-    if (
-        stamp.isdecimal()
-        and value
-        and field.isidentifier()
-        and '"' not in line
-        and "," not in value
-        and series[-1:] not in "\\ "
-    ):
-        pairs = [(field, value)]
-    elif line.startswith("#"):
+    if line.startswith("#"):
         return out.skip("a comment")
-    elif match := _LINE.fullmatch(line):
-        series, stamp, pairs = match[1], match["time"], _FIELD.findall(match[2])
-    else:
+    if not (match := _LINE.fullmatch(line)):
         raise InputError("not line protocol: expected `measurement,tag=value field=value time`")
+    series, stamp, pairs = match[1], match["time"], _FIELD.findall(match[2])
     if not stamp or len(stamp) > 20:
         raise InputError("a line-protocol metric has no usable timestamp")
     measurement, _, tags = series.partition(",")
@@ -105,6 +96,29 @@ def read_line(line: str, out: Output) -> None:
     return None
 
 
+def read_all_lines(out: Output) -> list[int]:
+    """What the Prometheus input sends: one line, with tags and one numeric field."""
+    lines, indices, others = matching(out.batch.payloads, _ONE_FIELD)
+    if len(indices):
+        series, field, stamp = split(lines, " ", 3, from_right=True)
+        (measurement, tags), (key, value) = split(series, ",", 2), split(field, "=", 2)
+        (names, name), (devices, device), (stamps, time) = map(
+            distinct, (compute.binary_join_element_wise(measurement, key, " "), tags, stamp)
+        )
+        out.sample_columns(
+            SampleColumns(
+                [_tags(text, out.options.host_label, out.keep_domain) for text in devices],
+                [_metric_name(*text.split(" ")) for text in names],
+                device,
+                name,
+                np.array([epoch_milliseconds(int(text)) for text in stamps], np.float64)[time],
+                compute.ascii_rtrim(value, "iu").cast(pa.float64()).to_numpy(),
+                indices,
+            )
+        )
+    return others
+
+
 def _is_json(probe: Probe) -> bool:
     return probe.has("fields", "name") or probe.has("metrics")
 
@@ -114,4 +128,6 @@ def _is_line_protocol(probe: Probe) -> bool:
 
 
 JSON_FORMAT = Format("telegraf-json", _is_json, decode_json)
-LINE_FORMAT = Format("line-protocol", _is_line_protocol, lambda payload, out: out.each_line(payload, read_line))
+LINE_FORMAT = Format(
+    "line-protocol", _is_line_protocol, lambda payload, out: out.each_line(payload, read_line), read_all_lines
+)
