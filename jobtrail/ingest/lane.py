@@ -1,6 +1,7 @@
 """One topic's messages on their way from the consumer to the store.
 
-Each topic has a lane of its own, so a backlog of telemetry does not hold up job events.
+Each topic has a lane of its own, so a backlog of telemetry does not hold up job events. A lane decodes one batch
+while it stores the one before, and stores and commits them in order.
 """
 
 import asyncio
@@ -32,7 +33,9 @@ class Lane:
         self.halted = False
         # Stored with the next batch, before its commit hides them.
         self.gaps: list[OffsetGap] = []
+        # The newest batch on its way. It ends only after those before it.
         self.flushing: asyncio.Task[None] | None = None
+        self._decoder_is_free = True
         self._options, self._pipeline, self._commit = options, pipeline, commit
         self._settings = pipeline.settings.kafka
         self._bad_run = 0
@@ -67,21 +70,28 @@ class Lane:
             finished, self.flushing = self.flushing, None
             finished.result()
         due = now or self.is_full or time.monotonic() - self._oldest >= self._settings.batch_seconds
-        if self._buffer and due and self.flushing is None and not self.halted:
+        if self._buffer and due and self._decoder_is_free and not self.halted:
             source = f"kafka:{self.topic}"
             batches = [
                 Batch(source, self.topic, number, self._options, *columns) for number, columns in self._buffer.items()
             ]
             self.discard()
-            self.flushing = asyncio.create_task(self._flush(batches))
+            self._decoder_is_free = False
+            self.flushing = asyncio.create_task(self._flush(batches, self.flushing))
 
-    async def _flush(self, batches: list[Batch]) -> None:
+    async def _flush(self, batches: list[Batch], before: asyncio.Task[None] | None) -> None:
         facts = await asyncio.to_thread(self._decode, batches)
-        if self._is_all_bad(facts, sum(len(batch.payloads) for batch in batches)):
+        offsets = {TopicPartition(self.topic, batch.partition): batch.positions[-1] + 1 for batch in batches}
+        messages = sum(len(batch.payloads) for batch in batches)
+        batches.clear()
+        if before:
+            await before
+        if self._is_all_bad(facts, messages):
             return
+        self._decoder_is_free = True
         facts.gaps, self.gaps = self.gaps, []
         await self._store(facts)
-        await self._commit({TopicPartition(self.topic, batch.partition): batch.positions[-1] + 1 for batch in batches})
+        await self._commit(offsets)
 
     def _decode(self, batches: list[Batch]) -> Facts:
         facts = Facts()

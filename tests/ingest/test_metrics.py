@@ -100,7 +100,21 @@ GOOD = st.builds(
 )
 
 
-@given(st.lists(GOOD | LINES | st.sampled_from(BAD), min_size=1, max_size=8))
+# The adapter's own spelling, which is read by columns.
+AS_WRITTEN = st.builds(
+    '{{"labels":{{"Hostname":"{0}","__name__":"{1}","gpu":{2}}},"name":"{1}","timestamp":"{3}","value":"{4}"}}'.format,
+    st.text('ab.":,\\', min_size=1, max_size=3),
+    st.sampled_from(["DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_GPU_TEMP", "NEW"]),
+    st.sampled_from(['"0"', '"0"', '"7"', "7", '"1"},"other":{"a":"b"']),
+    st.sampled_from(["2026-03-02T10:00:00Z", "2026-03-02T10:00:00.25+02:00", "2026-03-02T10:00:00"]),
+    st.sampled_from(["5", "-1.5", "1e+01", "NaN", "9" * 400]),
+)
+
+
+@given(
+    st.lists(AS_WRITTEN, min_size=2, max_size=3)
+    | st.lists(AS_WRITTEN | GOOD | LINES | st.sampled_from(BAD), min_size=1, max_size=8)
+)
 def test_a_batch_gives_what_its_messages_give_one_at_a_time(messages):
     together, alone = decode(*messages), list(map(decode, messages))
     assert sorted(map(str, samples_in(together))) == sorted(str(row) for facts in alone for row in samples_in(facts))

@@ -1,38 +1,65 @@
-"""prometheus-kafka-adapter: one sample a message, as JSON. This is the busiest format, so Arrow reads it in bulk."""
+"""prometheus-kafka-adapter: one sample a message, as JSON.
+
+This is the busiest format. Most of a message is its labels, so they are parsed once for each device and not
+once for each sample.
+"""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
-from itertools import compress
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
-from numpy.typing import NDArray
 
 from jobtrail.ingest.clock import parse_time
 from jobtrail.ingest.formats.base import Format
-from jobtrail.ingest.formats.columns import distinct
+from jobtrail.ingest.formats.columns import compute, distinct, matching, split
 from jobtrail.ingest.output import Output
 from jobtrail.ingest.samples import LABELS, Device, SampleColumns, device_from_values
 from jobtrail.schemas.errors import InputError
 
-_SEPARATOR = "\x1f"
-_FIELDS = ("name", "timestamp", "value")
+
+class _Sample(msgspec.Struct, gc=False):
+    labels: msgspec.Raw
+    name: str
+    timestamp: str
+    value: str | float
+
+
+_decode_sample = msgspec.json.Decoder(_Sample).decode
+# With this label cut out, the labels are the same text for all of a device's metrics.
+_NAME_LABEL = '"__name__":"'
+# The adapter writes its keys in this order, with no spaces.
+_AS_WRITTEN = (
+    rf'\{{"labels":\{{[ -~]*{_NAME_LABEL}\w+"[ -~]*\}},'
+    r'"name":"\w+","timestamp":"[\w:.+-]+","value":"-?\d+(?:\.\d+)?(?:e[+-]?\d\d?)?"\}'
+)
 
 
 @lru_cache
-def _decoder(host_label: str | None) -> msgspec.json.Decoder[Any]:
+def _label_decoder(host_label: str | None) -> msgspec.json.Decoder[Any]:
     names = dict.fromkeys(filter(None, (host_label, *LABELS)))
     fields = [
         (f"label{position}", str | None, msgspec.field(default=None, name=name)) for position, name in enumerate(names)
     ]
-    labels = msgspec.defstruct("Labels", fields, frozen=True, gc=False)
-    message: list[Any] = [("labels", labels), ("name", str), ("timestamp", str), ("value", str | float)]
-    return msgspec.json.Decoder(msgspec.defstruct("Sample", message, gc=False))
+    return msgspec.json.Decoder(msgspec.defstruct("Labels", fields))
+
+
+def _parse_device(text: bytes, host_label: str | None, keep_domain: bool) -> Device:
+    labels = _label_decoder(host_label).decode(text)
+    found = dict(zip(labels.__struct_encode_fields__, msgspec.structs.astuple(labels), strict=True))
+    return device_from_values(tuple(found.get(name) or "" for name in (host_label, *LABELS)), keep_domain)
+
+
+_remembered_device = lru_cache(maxsize=2**18)(_parse_device)
+# Longer labels would let one producer fill the memory.
+_LONGEST_REMEMBERED = 1024
+
+
+def _device(text: bytes, out: Output) -> Device:
+    parse = _remembered_device if len(text) <= _LONGEST_REMEMBERED else _parse_device
+    return parse(text, out.options.host_label, out.keep_domain)
 
 
 @lru_cache(maxsize=4096)
@@ -43,87 +70,30 @@ def _millisecond(text: str) -> int:
     return int(moment.timestamp() * 1000 + 0.001)
 
 
-@lru_cache(maxsize=2**18)
-def _device_of_struct(labels: Any, host_label: str | None, keep_domain: bool) -> Device:
-    found = dict(zip(labels.__struct_encode_fields__, msgspec.structs.astuple(labels), strict=True))
-    return device_from_values(tuple(found.get(name) or "" for name in (host_label, *LABELS)), keep_domain)
-
-
-@lru_cache(maxsize=2**18)
-def _device_of_key(key: str, keep_domain: bool) -> Device:
-    return device_from_values(tuple(key.split(_SEPARATOR)), keep_domain)
-
-
 def decode(payload: bytes, out: Output) -> None:
-    host_label = out.options.host_label
-    sample = _decoder(host_label).decode(payload.rstrip(b"\0"))
-    device = _device_of_struct(sample.labels, host_label, out.keep_domain)
+    sample = _decode_sample(payload.rstrip(b"\0"))
+    device = _device(bytes(sample.labels).replace(f'{_NAME_LABEL}{sample.name}"'.encode(), b'"":0', 1), out)
     out.sample(device, sample.name, _millisecond(sample.timestamp), float(sample.value))
 
 
-class _Envelope(msgspec.Struct, gc=False):
-    labels: msgspec.Raw
-    name: str
-    timestamp: str
-    value: str
-
-
-_ENVELOPE = msgspec.json.Decoder(_Envelope)
-
-
-def _is_whole(payload: bytes) -> bool:
-    try:
-        _ENVELOPE.decode(payload)
-    except (ValueError, RecursionError):
-        return False
-    return True
-
-
 def decode_all(out: Output) -> Sequence[int]:
-    """A bad batch is never bisected: one quick pass sets the broken messages aside, and Arrow gets the rest."""
-    payloads, everything = out.batch.payloads, np.arange(len(out.batch.payloads))
-    with suppress(ValueError, pa.ArrowException):
-        out.sample_columns(_read_columns(payloads, everything, out))
-        return []
-    whole = np.array(list(map(_is_whole, payloads)))
-    with suppress(ValueError, pa.ArrowException):
-        out.sample_columns(_read_columns(list(compress(payloads, whole.tolist())), everything[whole], out))
-        return list(map(int, everything[~whole]))
-    return range(len(payloads))
-
-
-def _read_columns(payloads: Sequence[bytes], indices: NDArray[Any], out: Output) -> SampleColumns:
-    host_label = out.options.host_label
-    data = b"\n".join(payloads)
-    labels = pa.struct([(name, pa.string()) for name in dict.fromkeys(filter(None, (host_label, *LABELS)))])
-    schema = pa.schema({"labels": labels} | dict.fromkeys(_FIELDS, pa.string()))
-    table = pyarrow.json.read_json(
-        pa.BufferReader(data),  # type: ignore[arg-type]
-        pyarrow.json.ReadOptions(use_threads=False),
-        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+    lines, indices, others = matching(out.batch.payloads, _AS_WRITTEN)
+    if not len(indices):
+        return others
+    head, name, timestamp, value = split(lines, '":"', 4, from_right=True)
+    before, rest = split(head, _NAME_LABEL, 2)
+    (labels, device), (names, name), (times, time) = map(
+        distinct, (compute.binary_join_element_wise(before, split(rest, '"', 2)[1], '"":0'), name, timestamp)
     )
-    # An empty message beside one with two objects would keep the count and shift every position between them.
-    if (
-        len(table) != len(payloads)
-        or min(map(len, payloads)) < 40
-        or any(column.null_count for column in table.columns)
-    ):
-        raise ValueError("not one whole sample in each message")
-    columns: Any = table.flatten().combine_chunks()
-    label_columns = [columns[f"labels.{name}"] if name else "" for name in (host_label, *LABELS)]
-    keys: Any = pc.binary_join_element_wise(*label_columns, _SEPARATOR, null_handling="replace")  # type: ignore[call-overload]
-    (devices, device), (names, name), (times, time) = (
-        distinct(column.chunk(0)) for column in (keys, columns["name"], columns["timestamp"])
-    )
-    return SampleColumns(
-        [_device_of_key(key, out.keep_domain) for key in devices],
-        names,
-        device,
-        name,
-        np.array(list(map(_millisecond, times)))[time],
-        columns["value"].cast(pa.float64()).to_numpy(),
-        indices,
-    )
+    try:
+        devices = [_device(text.removeprefix('{"labels":').removesuffix(',"name').encode(), out) for text in labels]
+        milliseconds = np.array([_millisecond(text.partition('"')[0]) for text in times])[time]
+    except (ValueError, RecursionError):
+        return range(len(out.batch.payloads))
+    values = compute.ascii_rtrim(value, '"}').cast(pa.float64()).to_numpy()
+    names = [text.partition('"')[0] for text in names]
+    out.sample_columns(SampleColumns(devices, names, device, name, milliseconds, values, indices))
+    return others
 
 
 FORMAT = Format("prometheus-adapter", lambda probe: probe.has("labels", "value"), decode, decode_all)
