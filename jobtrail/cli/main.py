@@ -62,7 +62,8 @@ def _set_up_logging() -> None:
     )
     # Their failures reach the user as our own errors. Their logs repeat them many times a second.
     for library in ("aiokafka", "clickhouse_connect", "urllib3"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+        logger = logging.getLogger(library)
+        logger.handlers, logger.propagate = logger.handlers or [logging.NullHandler()], False
 
 
 def main() -> None:

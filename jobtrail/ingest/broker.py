@@ -1,18 +1,33 @@
 """How every Kafka client here connects."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from jobtrail.schemas.errors import BrokerError, InputError
 from jobtrail.schemas.settings import KafkaSettings
 
 PUBLISH_SECONDS = 120
+
+
+class _LastRefusal(logging.Handler):
+    """aiokafka only logs why a broker turned it away, such as a wrong password. Its exception does not say."""
+
+    reason = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.funcName == "bootstrap":
+            self.reason = record.getMessage()
+
+
+_LAST_REFUSAL = _LastRefusal(logging.ERROR)
+logging.getLogger("aiokafka").addHandler(_LAST_REFUSAL)
 
 
 def connection_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -46,7 +61,9 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
 
 
 def broker_error(settings: KafkaSettings, error: BaseException) -> BrokerError:
-    return BrokerError(f"Kafka at {settings.brokers} ({settings.security_protocol}): {str(error) or 'no answer'}")
+    is_bootstrap = isinstance(error, KafkaConnectionError) and "bootstrap" in str(error)
+    reason = (is_bootstrap and _LAST_REFUSAL.reason) or str(error) or "no answer"
+    return BrokerError(f"Kafka at {settings.brokers} ({settings.security_protocol}): {reason}")
 
 
 @asynccontextmanager
