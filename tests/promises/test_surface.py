@@ -16,7 +16,7 @@ JSON_COMMANDS = (
     *("incidents", "report", "status", "checks", "checks xid"),
 )
 # Objects whose keys are data.
-OPEN_OBJECTS = ("by_state", "measurements", "lag_seconds")
+OPEN_OBJECTS = ("by_state", "measurements", "checks: nodes")
 
 
 def commands(command, path="jobtrail"):
@@ -51,7 +51,7 @@ def fields(schema, path, definitions):
 def routes(site):
     with site.service(), httpx.Client(base_url=site.url, trust_env=False) as client:
         yield from (
-            f"route {page}" for page in PAGES if client.get(page, params={"name": "hgx-021"}).status_code != 404
+            f"route {page}" for page in PAGES if client.get(page, params={"node": "hgx-021"}).status_code != 404
         )
         for path, methods in client.get("/openapi.json").json()["paths"].items():
             yield f"route {path}"
