@@ -17,6 +17,16 @@ _MONTH_NAMES = (
 MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split("|"), 1) for name in names.split()}
 _EPOCH = re.compile(r"\d{9,19}(?:\.\d+)?")
 _YEAR_FIRST = re.compile(r"(\d{4})[/.](\d\d)[/.](\d\d)(?=[ T_])")
+# As spreadsheets save them: 25.12.2026, 25 Dec 2026 and Dec 25, 2026.
+_YEAR_LAST = tuple(
+    re.compile(rf"{day_and_month}(?P<year>\d{{4}}),? +(?P<clock>\d\d?:.*)")
+    for day_and_month in (
+        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.",
+        r"(?P<day>\d\d?)[ -](?P<month>[^\W\d]+)\.?[ -]",
+        r"(?P<month>[^\W\d]+)\.? +(?P<day>\d\d?),? ",
+    )
+)
+_EITHER_ORDER = re.compile(r"\d\d?[/-]\d\d?[/-]\d\d")
 
 
 def epoch_milliseconds(number: float) -> float:
@@ -28,16 +38,27 @@ def epoch_milliseconds(number: float) -> float:
 
 @lru_cache(maxsize=4096)
 def parse_time(text: str) -> datetime:
-    """ISO 8601 with or without a zone, or an epoch number. Day-first and month-first dates are ambiguous."""
+    """ISO 8601 with or without a zone, an epoch number, or a date whose day and month cannot be confused."""
     text = text.strip()
     if _EPOCH.fullmatch(text):
         return from_epoch(epoch_milliseconds(float(text) if "." in text else int(text)) / 1000)
     try:
         if len(text) > len("2026-03-02"):
-            return datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", text).upper().replace(" UTC", "Z"))
+            return datetime.fromisoformat(_in_iso_order(text).upper().replace(" UTC", "Z"))
     except ValueError:
         pass
-    raise InputError(f"cannot read the time {text[:40]!r}: write it as 2026-03-02T10:15:07, or in epoch seconds")
+    why = ", whose form can have the day or the month first" if _EITHER_ORDER.match(text) else ""
+    raise InputError(f"cannot read the time {text[:40]!r}{why}: write it as 2026-03-02T10:15:07, or in epoch seconds")
+
+
+def _in_iso_order(text: str) -> str:
+    for form in _YEAR_LAST:
+        if found := form.fullmatch(text):
+            name = found["month"].lower()
+            month = int(name) if name.isdecimal() else MONTHS.get(name) or MONTHS.get(name[:3], 0)
+            hour, rest = found["clock"].split(":", 1)
+            return f"{found['year']}-{month:02}-{found['day']:0>2}T{hour:0>2}:{rest}"
+    return _YEAR_FIRST.sub(r"\1-\2-\3", text)
 
 
 def localise(moment: datetime, zone: ZoneInfo | None, sent: datetime | None) -> datetime:
