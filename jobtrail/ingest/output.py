@@ -15,6 +15,7 @@ from jobtrail.fsm.node_table import reduce_state
 from jobtrail.health.rules import Rules
 from jobtrail.ingest import clock
 from jobtrail.ingest.batch import Batch, MissingOptionError
+from jobtrail.ingest.formats.columns import distinct
 from jobtrail.ingest.samples import Device, SampleColumns, device_of, normalise
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.facts import LOG_SCHEMA, Facts
@@ -134,10 +135,8 @@ class Output:
 
     def log_columns(self, host: Any, time: Any, program: Any, message: Any, indices: NDArray[Any]) -> None:
         """Arrow arrays, with one line for each of these messages."""
-        names = host.dictionary_encode()
-        keys = pa.array([host_key(name, self.keep_domain) for name in names.dictionary.to_pylist()], pa.string()).take(
-            names.indices
-        )
+        names, of_line = distinct(host)
+        keys = pa.array([host_key(name, self.keep_domain) for name in names], pa.string()).take(pa.array(of_line))
         self._log_table(
             [keys, time, program, message], np.asarray(self.batch.positions)[indices], np.zeros(len(indices), np.uint32)
         )
