@@ -110,6 +110,8 @@ MessageTimeout=3
 KillWait=2
 SlurmdParameters=config_overrides
 SelectType=select/cons_tres
+# Backfill marks a node "planned" for a waiting job, and leaves it so for up to 30 s after that job has run.
+SchedulerType=sched/builtin
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
