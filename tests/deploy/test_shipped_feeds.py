@@ -44,26 +44,44 @@ def test_rsyslog_delivers_an_xid_to_a_jobs_evidence(broker, site):
     ]
 
 
-def run_prolog(site, logger):
+def run_prolog(site, logger, gres="", **variables):
+    site.file("gres.conf", [gres])
     site.file("logger", ["#!/bin/sh", logger]).chmod(0o755)
-    for bus, minor in (("1b", 1), ("43", 0), ("9d", 10)):
+    for bus, minor in (("1b", 1), ("43", 0), ("9d", 2), ("c3", 10)):
         (site.folder / f"gpus/0000:{bus}:00.0").mkdir(parents=True)
         site.file(
             f"gpus/0000:{bus}:00.0/information",
             ["Model: \t\t H100", f"GPU UUID: \t GPU-at-{bus}", f"Device Minor: \t {minor}"],
         )
     job = {"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "0", "SLURMD_NODENAME": "n1", "SLURM_SCRIPT_CONTEXT": "prolog_slurmd"}
-    environment = job | {"PATH": str(site.folder), "NVIDIA_PROC": str(site.folder)}
+    paths = {"PATH": str(site.folder), "NVIDIA_PROC": str(site.folder), "SLURM_CONF": f"{site.folder}/slurm.conf"}
+    environment = job | paths | variables
     return subprocess.run([DEPLOY / "slurm/gpu-prolog"], env=environment, capture_output=True).returncode
 
 
-def test_the_prologs_line_gives_a_job_the_uuid_behind_slurms_index(site):
+MIXED = "NodeName=n1 AutoDetect=nvml\nNodeName=n2 Name=gpu File=/dev/nvidia[0-3]"
+
+
+@pytest.mark.parametrize(
+    ("gres", "index", "visible", "uuids"),
+    [
+        ("#AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]", 0, "0", ["GPU-at-43"]),
+        ("AutoDetect=nvidia", 0, "0", ["GPU-at-43"]),
+        ("AutoDetect=nvml", 0, "0", ["GPU-at-1b"]),
+        (MIXED, 0, "0", []),
+        (MIXED, 2, "2", ["GPU-at-9d"]),
+        (MIXED, 0, "GPU-at-1b", ["GPU-at-1b"]),
+        ("AutoDetect=nvml", 1, "MIG-of-1b", []),
+    ],
+)
+def test_the_prologs_line_gives_a_job_the_uuid_behind_slurms_index(site, gres, index, visible, uuids):
     said = site.folder / "said"
-    assert run_prolog(site, f'shift 5; echo "$*" > {said}') == 0
+    variables = {"SLURM_JOB_GPUS": str(index), "CUDA_VISIBLE_DEVICES": visible}
+    assert run_prolog(site, f'shift 5; echo "$*" > {said}', gres, **variables) == 0
     eventually(lambda: said.exists() and said.read_text())
     site.feed(start(7, 0), log("n1.example.org", 0.01, said.read_text().strip(), "jobtrail"))
     assert site.sql("SELECT gpu_indices, gpu_uuids FROM job_allocations") == [
-        {"gpu_indices": [0], "gpu_uuids": ["GPU-at-43"]}
+        {"gpu_indices": [index], "gpu_uuids": uuids}
     ]
 
 
