@@ -10,7 +10,8 @@ from tests.support.messages import decode
 
 SCRIPT = Path(__file__).parents[2] / "deploy/slurm/node-checks"
 HEALTHY = {
-    "gpu": "0, 0, No, No, 16, 5",
+    "gpu": "0, 0, 16, 5",
+    "remap": "No, No",
     "links": "Link 0: 26 GB/s",
     "state": "4: ACTIVE",
     "rate": "400 Gb/sec",
@@ -23,7 +24,11 @@ HEALTHY = {
 def run(site, settings="", extra="", **faults):
     node = HEALTHY | faults
     tools = {
-        "nvidia-smi": f'case $1 in nvlink) echo "{node["links"]}";; *) echo "{node["gpu"]}";; esac',
+        "nvidia-smi": f"""case $1 in
+            nvlink) echo "{node["links"]}";;
+            --query-remapped-rows=*) echo "{node["remap"]}";;
+            --query-gpu=*remapped_rows*) exit 2;;
+            *) echo "{node["gpu"]}";; esac""",
         "dmesg": f'echo "{node["dmesg"]}"',
         "timedatectl": f"echo {node['ntp']}",
         "logger": f'printf "%s\\n" "$6" >> {site.folder}/said',
@@ -47,9 +52,10 @@ def run(site, settings="", extra="", **faults):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ({"gpu": "0, 2, No, No, 16, 5"}, "ECC"),
-        ({"gpu": "0, 0, Yes, No, 16, 5"}, "row remap"),
-        ({"gpu": "0, 0, No, No, 8, 5"}, "x8"),
+        ({"gpu": "0, 2, 16, 5"}, "ECC"),
+        ({"remap": "Yes, No"}, "GPU 0 has a pending or failed row remap"),
+        ({"remap": "0, 0\n0, 1"}, "GPU 1 has a pending or failed row remap"),
+        ({"gpu": "0, 0, 8, 5"}, "x8"),
         ({"gpu": f"{HEALTHY['gpu']}\n{HEALTHY['gpu']}"}, "2 GPUs"),
         ({"links": "Link 0: <inactive>"}, "NVLinks"),
         ({"state": "1: DOWN"}, "not active"),
