@@ -1,6 +1,7 @@
 """The passive checks, against stand-ins for nvidia-smi and sysfs."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -78,3 +79,9 @@ def test_a_shared_service_only_reports(site, fault):
 def test_a_job_can_skip_the_check_only_where_the_site_allows(site, allowed, expected):
     code, results, _ = run(site, f"ALLOW_SKIP={allowed}", "a=b,healthchecks_prolog=off", nvme="dead")
     assert (code, results["node-hardware"]) == expected
+
+
+def test_nhc_gives_up_on_the_check_before_slurm_kills_it():
+    config = (SCRIPT.parents[1] / "nhc/nhc.conf").read_text()
+    assert "export TIMEOUT" not in config
+    assert int(re.search(r" -t (\d+)", config)[1]) < int(re.search(r"TIMEOUT=(\d+)", config)[1]) < 60
