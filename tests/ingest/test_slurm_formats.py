@@ -208,3 +208,8 @@ def test_time_limits():
         "Partition_Limit": None,
     }
     assert {text: time_limit(text) for text in limits} == limits
+
+
+def test_a_job_that_waits_after_an_expedited_requeue():
+    text = b"JobId=7 JobName=x UserId=u(1) GroupId=g(1) JobState=EXPEDITING SubmitTime=1772445600 StartTime=Unknown"
+    assert [one.state for one in attempts(read_file(text))] == ["PENDING"]

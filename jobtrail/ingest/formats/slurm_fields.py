@@ -17,7 +17,7 @@ _STATES = {
     **dict.fromkeys(("REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT"), JobState.REQUEUED),
     **dict.fromkeys(("CANCELED", "REVOKED"), JobState.CANCELLED),
     **dict.fromkeys(("CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "STAGE_OUT"), JobState.RUNNING),
-    "RESV_DEL_HOLD": JobState.PENDING,
+    **dict.fromkeys(("RESV_DEL_HOLD", "EXPEDITING"), JobState.PENDING),
     "LAUNCH_FAILED": JobState.FAILED,
 }
 
