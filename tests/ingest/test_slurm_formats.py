@@ -213,3 +213,20 @@ def test_time_limits():
 def test_a_job_that_waits_after_an_expedited_requeue():
     text = b"JobId=7 JobName=x UserId=u(1) GroupId=g(1) JobState=EXPEDITING SubmitTime=1772445600 StartTime=Unknown"
     assert [one.state for one in attempts(read_file(text))] == ["PENDING"]
+
+
+@pytest.mark.parametrize("line_end", [" ", "\n   "])
+@pytest.mark.parametrize(
+    ("after", "reason"),
+    [
+        ("", "bad GPU"),
+        ("InstanceType=large", "bad GPU"),
+        ("TLSCertTokenSet=No TLSCertLastRenewal=None", "bad GPU"),
+        ("Parameters=x", "bad GPU"),
+        ("       ticket 12", "bad GPU ticket 12"),
+    ],
+)
+def test_a_nodes_reason_keeps_its_time_whatever_follows(line_end, after, reason):
+    text = line_end.join(["NodeName=n1 Arch=x86_64", "State=IDLE+DRAIN", "Reason=bad GPU [root@1772445600]", after])
+    (change,) = fold_node(read_file(text.encode(), time="2026-03-03T00:00:00Z").node_events)
+    assert (change.reason, change.actor, change.time.timestamp()) == (reason, "root", 1772445600)

@@ -24,8 +24,10 @@ _FILETXT = re.compile(
     r"(JobId=\d+ UserId=\S+ GroupId=.+?\(\d+\)) Name=(.*) (JobState=\w+ Partition=\S* TimeLimit=.*? WorkDir=)(.*)", re.S
 )
 _JOB_GRES = re.compile(r"(?<!\S)Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES(?:_IDX)?=(\S*)")
+_AFTER_REASON = r"Comment|Extra|Instance(?:Id|Type)|ReservationName|TLSCert\w+|Topology|Parameters"
+# Who set the reason, and when, follows its first line.
 _REASON = re.compile(
-    r"\sReason=(.*?)(?: \[(\S*)@([^\]]*)\])?(?:\s+(?:Comment|Extra|InstanceId|ReservationName|Topology)=.*)?\s*$", re.S
+    rf"\sReason=([^\n]*?)(?: \[(\S*)@([^\]]*)\](.*?)|(\n.*?))??(?:\s+(?:{_AFTER_REASON})=.*)?\s*$", re.S
 )
 
 
@@ -103,10 +105,9 @@ def _read_node(text: str, out: Output) -> None:
     pairs, reason = _pairs(text), _REASON.search(text)
     if not text.startswith("NodeName=") or "State" not in pairs:
         raise InputError("not a node from `scontrol show nodes`")
-    why, actor, since = reason.groups("") if reason else ("", "", "")
-    report_node(
-        out, pairs["NodeName"], pairs["State"], out.undated(), " ".join(why.split("\n")), text_time(since, out), actor
-    )
+    first, actor, since, *rest = reason.groups("") if reason else ("", "", "")
+    why = " ".join(filter(None, map(str.strip, "\n".join([first, *rest]).split("\n"))))
+    report_node(out, pairs["NodeName"], pairs["State"], out.undated(), why, text_time(since, out), actor)
 
 
 def _format(name: str, begins: str, read: Callable[[str, Output], None]) -> Format:
