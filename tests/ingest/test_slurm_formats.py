@@ -12,7 +12,7 @@ from jobtrail.fsm.job_fold import fold_job
 from jobtrail.fsm.node_fold import fold_node
 from jobtrail.ingest.formats.slurm_records import time_limit
 from tests.support import recordings
-from tests.support.messages import decode, read_file
+from tests.support.messages import decode, read_file, start
 
 A = recordings.SLURM / "A"
 ZONES = {"A": "UTC", "C": "Europe/Berlin", "D": "Europe/Berlin"}
@@ -230,3 +230,34 @@ def test_a_nodes_reason_keeps_its_time_whatever_follows(line_end, after, reason)
     text = line_end.join(["NodeName=n1 Arch=x86_64", "State=IDLE+DRAIN", "Reason=bad GPU [root@1772445600]", after])
     (change,) = fold_node(read_file(text.encode(), time="2026-03-03T00:00:00Z").node_events)
     assert (change.reason, change.actor, change.time.timestamp()) == (reason, "root", 1772445600)
+
+
+def logged(*lines):
+    return decode(*(f"[2026-03-02T10:00:00.{n:03}] {line}" for n, line in enumerate(lines)), timezone="UTC")
+
+
+@pytest.mark.parametrize(
+    ("lines", "state"),
+    [
+        (["_job_complete: JobId=7 WTERMSIG 126", "_job_complete: JobId=7 cancelled by interactive user"], "CANCELLED"),
+        (["_job_complete: JobId=7 WTERMSIG 126", "_job_complete: JobId=7 cancelled by node failure"], "NODE_FAIL"),
+        (["job_time_limit: inactivity time limit reached for JobId=7"], "TIMEOUT"),
+    ],
+)
+def test_ends_that_the_controller_logs_without_an_exit_status(lines, state):
+    found = attempts(decode(start(7, -5)), logged(*lines))
+    assert [(one.state, one.exit_code or None) for one in found] == [(state, None)]
+
+
+@pytest.mark.parametrize(
+    ("line", "state", "reason"),
+    [
+        ("node_did_resp: node n1 returned to service", "IDLE", ""),
+        ("error: Duplicate jobid on nodes n1, set to state DRAIN", "DRAINED", "Duplicate jobid"),
+        ("error: Prolog/Epilog failure on nodes n1, set to state DRAIN", "DRAINED", "Prolog/Epilog failure"),
+    ],
+)
+def test_node_lines_of_the_controller(line, state, reason):
+    before = "drain_nodes: node n1 state set to DRAIN" if reason else "error: Nodes n1 not responding, setting DOWN"
+    last = fold_node(event for event in logged(before, line).node_events if event.host)[-1]
+    assert (last.state, last.reason) == (state, reason)

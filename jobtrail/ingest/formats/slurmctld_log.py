@@ -23,10 +23,15 @@ _NODE_LINES = [
         (r"error: Nodes (?P<nodes>\S+) not responding, setting DOWN", "DOWN*", "Not responding"),
         (r"error: .*Prolog (?:or job env setup )?failure on node (?P<nodes>[^\s,]+), drain", "", "Prolog error"),
         (r"error: .*epilog error on (?P<nodes>[^\s,]+), draining", "", "Epilog error"),
+        (
+            r"error: (?P<reason>Prolog/Epilog failure|Duplicate jobid) on nodes (?P<nodes>\S+), set to state DRAIN",
+            "",
+            "",
+        ),
         (r"error: Setting node (?P<nodes>\S+) state to (?P<state>\w+) with reason: ?(?P<reason>.*)", "", ""),
         (r"(?:\w+: )?Node (?P<nodes>\S+) unexpectedly rebooted", "DOWN", "Node unexpectedly rebooted"),
         (r"node (?P<nodes>\S+) not resumed by ResumeTimeout", "DOWN", "ResumeTimeout reached"),
-        (r"[Nn]ode (?P<nodes>\S+) returned to service", "IDLE", ""),
+        (r"(?:node_did_resp: )?[Nn]ode (?P<nodes>\S+) returned to service", "IDLE", ""),
     )
 ]
 _JOB_LINES = [
@@ -38,9 +43,12 @@ _JOB_LINES = [
         (rf"_slurm_rpc_suspend\(suspend\) for (?P<job>{JOB_ID}) usec", EventKind.SUSPEND, None),
         (rf"_slurm_rpc_suspend\(resume\) for (?P<job>{JOB_ID}) usec", EventKind.RESUME, None),
         (rf"_job_complete: {_JOB} WEXITSTATUS (?P<status>0)$", EventKind.END, JobState.COMPLETED),
-        (rf"_job_complete: {_JOB} (?:WEXITSTATUS (?P<status>\d+)|WTERMSIG (?P<signal>\d+))", EventKind.END, JobState.FAILED),
+        # Signal 126 is how "no exit status" prints. The line after it says what happened.
+        (rf"_job_complete: {_JOB} (?:WEXITSTATUS (?P<status>\d+)|WTERMSIG (?!126)(?P<signal>\d+))", EventKind.END, JobState.FAILED),
         (rf"_job_complete: {_JOB} OOM failure", EventKind.END, JobState.OUT_OF_MEMORY),
-        (rf"Time limit exhausted for {_JOB}", EventKind.END, JobState.TIMEOUT),
+        (rf"_job_complete: {_JOB} cancelled by interactive user", EventKind.END, JobState.CANCELLED),
+        (rf"_job_complete: {_JOB} cancelled by node failure", EventKind.END, JobState.NODE_FAIL),
+        (rf"(?:Time limit exhausted|\w+: inactivity time limit reached) for {_JOB}", EventKind.END, JobState.TIMEOUT),
         (rf"Killing {_JOB} on failed node (?P<failed>\S+)", EventKind.END, JobState.NODE_FAIL),
         (rf"requeue job {_JOB} due to failure of node (?P<failed>\S+)", EventKind.END, JobState.NODE_FAIL),
         (rf"preempted {_JOB} has been (?:killed|requeued)(?: to reclaim resources for JobId=(?P<by>\S+))?", EventKind.END, JobState.PREEMPTED),
