@@ -71,6 +71,9 @@ def test_a_numbered_cgroup_outside_slurm_names_no_job():
         ("Not responding", "node_lost", None),
         ("GPU firmware upgrade", "none", None),
         ("Kill task failed", "unknown", None),
+        *((reason, "none", None) for reason in ("reboot issued", "reboot complete", "POWER_DOWN_ASAP", "Powered down")),
+        *((reason, "host", None) for reason in ("Job env setup error", "CoreSpec differ")),
+        ("SlurmdSpoolDir is full", "storage", None),
         ("ask the vendor", "unknown", None),
     ],
 )
