@@ -34,6 +34,8 @@ def _json_in(output: str) -> Any:
 
 def _dcgm(output: str, _command: str) -> Reading:
     document = _json_in(output)
+    # With --iterations the runs stop at the first failure, so the last one decides.
+    document = document.get("iterations", [document])[-1]
     root = document.get("DCGM Diagnostic") or document.get("DCGM GPU Diagnostic") or {}
     if error := root.get("runtime_error") or document.get("runtime_error"):
         return Reading(Result.FAILED, f"dcgmi diag could not run: {error}")
@@ -41,8 +43,9 @@ def _dcgm(output: str, _command: str) -> Reading:
         (_DCGM[status], test["name"], result)
         for category in root["test_categories"]
         for test in category["tests"]
-        for result in (*test.get("results", ()), test.get("test_summary", {}))
-        if (status := str(result.get("status")).lower()) in _DCGM
+        for result in (*test.get("results", ()), test.get("test_summary"))
+        # DCGM 3 leaves a null for a GPU that did not run the test.
+        if result and (status := str(result.get("status")).lower()) in _DCGM
     ]
     if not found:
         return Reading(Result.FAILED, "dcgmi diag ran no test")
@@ -51,11 +54,11 @@ def _dcgm(output: str, _command: str) -> Reading:
     for _, name, result in (one for one in found if one[0] is overall is not Result.HEALTHY):
         gpu = next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), None)
         warnings = result.get("warnings") or []
-        texts = (
-            [warnings]
-            if isinstance(warnings, str)
-            else [one["warning"] if isinstance(one, dict) else one for one in warnings]
-        )
+        # DCGM 3.3 spells the key of a deployment test's text in the plural.
+        texts = [
+            one.get("warning") or one["warnings"] if isinstance(one, dict) else one
+            for one in ([warnings] if isinstance(warnings, str) else filter(None, warnings))
+        ]
         notes.setdefault(name, []).extend([*([] if gpu is None else [f"GPU {gpu}"]), *texts])
     said = "; ".join(" ".join([f"{name}: {overall.lower()}", *details]) for name, details in notes.items())
     return Reading(overall, said or f"{len({name for _, name, _ in found})} tests passed")

@@ -17,9 +17,15 @@ n1:11:11 [0] NCCL INFO Connected all rings
 # Avg bus bandwidth    : 170.6
 """
 DCGM = (SAMPLES / "dcgmi_diag_v4.json").read_text()
+PASSED = DCGM.replace('"Fail"', '"Pass"')
 FIO = json.dumps(
     {"fio version": "fio-3.33", "jobs": [{"error": 0, "read": {"io_bytes": 9, "bw": 2048000, "iops": 2000}}]}
 )
+
+
+def dcgm_3(*results):
+    tests = [{"name": "Persistence Mode", "results": results}]
+    return json.dumps({"DCGM GPU Diagnostic": {"test_categories": [{"tests": tests}]}})
 
 
 def test_nccl_gets_a_summary_of_its_largest_message():
@@ -40,9 +46,18 @@ def test_a_truncated_run_is_failed_wherever_it_was_cut(output):
     ("output", "code", "result", "words"),
     [
         (DCGM, 226, "Failed", "memory: failed GPU 1 Detected 1 volatile double-bit"),
-        (DCGM.replace('"Fail"', '"Pass"'), 0, "Healthy", "2 tests passed"),
+        (PASSED, 0, "Healthy", "2 tests passed"),
         (DCGM.replace('"Fail"', '"Warn"').replace("DCGM Diag", "DCGM GPU Diag"), 0, "Degraded", "memory"),
         ('{"DCGM Diagnostic": {"runtime_error": "no host engine"}}', 0, "Failed", "could not run"),
+        (
+            dcgm_3({"status": "Fail", "gpu_id": 2, "warnings": [{"warnings": "it is off"}]}),
+            226,
+            "Failed",
+            "GPU 2 it is off",
+        ),
+        (dcgm_3(None, {"status": "Pass", "gpu_id": "1"}), 0, "Healthy", "1 tests passed"),
+        (f'{{"iterations": [{PASSED}, {PASSED}], "Overall Result": "Pass"}}', 0, "Healthy", "2 tests passed"),
+        (f'{{"iterations": [{PASSED}, {DCGM}], "Overall Result": "Fail"}}', 226, "Failed", "memory: failed GPU 1"),
         (NCCL.replace("0 OK", "3 FAILED"), 0, "Failed", "3 wrong values"),
         (NCCL.replace("     sum", ""), 0, "Healthy", "341.25 GB/s"),
         (NCCL, 1, "Failed", "exit status 1"),
@@ -52,7 +67,7 @@ def test_a_truncated_run_is_failed_wherever_it_was_cut(output):
         ("DISK WARNING | used=91%", 1, "Degraded", "DISK WARNING"),
         ("", 3, "Failed", "exit status 3"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_outputs(output, code, result, words):
     reading = read_output(output, code, "x")
