@@ -42,6 +42,29 @@ def test_old_and_new_names_meet_in_one_unit():
     assert [(one["metric"], one["value"]) for one in samples_in(facts)] == [("util", 55), ("power", 9), ("energy", 5e9)]
 
 
+@pytest.mark.parametrize(
+    ("name", "metric", "value"),
+    [
+        ("DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO", "engine_active", 100),
+        ("DCGM_FI_PROF_SM_UTIL_RATIO", "sm_active", 100),
+        ("DCGM_FI_PROF_SM_OCCUPANCY_RATIO", "sm_occupancy", 100),
+        ("DCGM_FI_PROF_TENSOR_UTIL_RATIO", "tensor_active", 100),
+        ("DCGM_FI_PROF_DRAM_UTIL_RATIO", "dram_active", 100),
+        ("DCGM_FI_DEV_NVLINK_THROUGHPUT_TOTAL", "nvlink_bandwidth", 1),
+        ("DCGM_FI_DEV_NVLINK_CRC_DATA_ERROR_TOTAL", "nvlink_data_errors", 1),
+        ("DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL", "nvlink_flit_errors", 1),
+        ("DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL", "nvlink_recoveries", 1),
+        ("DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL", "nvlink_replays", 1),
+        ("DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL", "rows_remapped_uncorrectable", 1),
+        ("DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL", "rows_remapped_correctable", 1),
+        ("DCGM_FI_DEV_PAGE_RETIRED_PENDING", "row_remap_pending", 1),
+    ],
+)
+def test_the_names_of_dcgm_4_6(name, metric, value):
+    facts = decode(f"{name},host=n1,gpu=0 gauge=1 1772445600")
+    assert [(one["metric"], one["value"]) for one in samples_in(facts)] == [(metric, value)]
+
+
 def test_what_is_left_out_is_counted_by_rule():
     blank = 9223372036854775794
     facts = decode(

@@ -57,6 +57,17 @@ def test_nvidia_smi_csv_with_units_masks_and_missing_cells():
         assert found == [(3, T0, "power", 69.85), (3, T0, "clock_events", 64), (3, T0, "row_remap_pending", 1)]
 
 
+@pytest.mark.parametrize("names", [("single_bit_ecc.count", "double_bit.count", "pending"), ("sbe", "dbe", "pending")])
+def test_nvidia_smi_csv_with_retired_pages(names):
+    columns = ["index", *(f"retired_pages.{name}" for name in names)]
+    facts = read_file(b"0, 3, 2, Yes", format="nvidia-smi-csv", columns=columns, node="n1", time=T0)
+    assert {one["metric"]: one["value"] for one in samples_in(facts)} == {
+        "rows_remapped_correctable": 3,
+        "rows_remapped_uncorrectable": 2,
+        "row_remap_pending": 1,
+    }
+
+
 def test_a_site_can_add_a_metric_and_a_name(site):
     rules = site.file(
         "m.toml", ["[metric.power]", "names = { bmc_gpu_kilowatts = 1000 }", "[metric.fan]", "names = { bmc_fan = 1 }"]
