@@ -27,7 +27,7 @@ def _lines(*command: str) -> list[list[str]]:
 
 def require_preemptible(partition: str) -> None:
     """A check must give way to any user's job."""
-    shown = slurm("scontrol", "--oneliner", "show", "partitions").decode(errors="replace")
+    shown = slurm("scontrol", "--all", "--oneliner", "show", "partitions").decode(errors="replace")
     tiers = {
         name: (int(tier), mode)
         for name, tier, mode in re.findall(r"PartitionName=(\S+).* PriorityTier=(\d+).* PreemptMode=(\S+)", shown)

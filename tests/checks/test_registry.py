@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+from jobtrail.checks.dispatch import require_preemptible
 from tests.support.messages import T0, at, end, log, result, start, xid
 
 
@@ -42,3 +43,10 @@ def test_a_result_through_syslog_is_evidence_and_check_jobs_are_not_counted(site
     site.feed(start(2, 0, "n2", jobName="jobtrail-check-diag"), end(2, 5))
     assert [site.json("jobs")[0][key] for key in ("cause", "culprit_gpu")] == ["gpu_memory", 2]
     assert site.json("report")["attempts"] == 1
+
+
+def test_the_check_partition_may_be_hidden(site, monkeypatch):
+    hidden = "PartitionName=checks Hidden=YES PriorityTier=1 PreemptMode=CANCEL"
+    site.file("scontrol", ["#!/bin/sh", f'case "$*" in *--all*) echo {hidden};; esac']).chmod(0o755)
+    monkeypatch.setenv("PATH", str(site.folder))
+    require_preemptible("checks")
