@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import IllegalStateError, KafkaError
 
 from jobtrail.ingest.broker import broker_error, connection_options
@@ -24,8 +25,17 @@ FLUSH_BUDGET_SECONDS = 20
 REPORT_SECONDS = 5
 
 
+def _skip_record_copies() -> None:
+    """aiokafka copies each record into a ConsumerRecord, which is half the cost of a fetch, and has no setting for it.
+
+    The original has the same offset, timestamp and value. If aiokafka renames the method, only the saving is lost.
+    """
+    PartitionRecords._consumer_record = lambda _self, _partition, record: record
+
+
 class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, pipeline: Pipeline, default_zone: str) -> None:
+        _skip_record_copies()
         self._pipeline = pipeline
         self._settings = settings = pipeline.settings.kafka
         self.lanes: dict[str, Lane] = {}

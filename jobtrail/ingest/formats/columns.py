@@ -1,32 +1,60 @@
 """Reads the commonest shape of a text format a column at a time, which leaves Python only the distinct values."""
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+T = TypeVar("T")
+
 # The type stubs do not know most of these functions' options.
 compute: Any = pc
+
+
+def fits(texts: Any, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(compute.match_substring_regex(texts, pattern).fill_null(False))
 
 
 def matching(payloads: Sequence[bytes], shape: str) -> tuple[Any, NDArray[Any], list[int]]:
     """(the messages of that ASCII shape as text with no final newline, their indices, the other indices)"""
     messages = pa.array(payloads, pa.binary())
-    fits = compute.match_substring_regex(messages, rf"\A{shape}\n?\z")
-    mask = fits.to_numpy(zero_copy_only=False)
-    lines = compute.ascii_rtrim(messages.filter(fits).cast(pa.string()), "\n")
+    mask = fits(messages, rf"\A{shape}\n?\z")
+    lines = compute.ascii_rtrim(messages.filter(pa.array(mask)).cast(pa.string()), "\n")
     return lines, np.flatnonzero(mask), np.flatnonzero(~mask).tolist()
 
 
-def split(texts: Any, separator: str, parts: int, *, from_right: bool = False) -> list[Any]:
+def split(texts: Any, separator: str | bytes, parts: int, *, from_right: bool = False) -> list[Any]:
+    """Every part of a text that has too few is null."""
     pieces = compute.split_pattern(texts, separator, max_splits=parts - 1, reverse=from_right)
-    return [compute.list_element(pieces, position) for position in range(parts)]
+    offsets = pieces.offsets.to_numpy()
+    too_few = np.diff(offsets) < parts
+    return [pieces.values.take(pa.array(offsets[:-1] + position, mask=too_few)) for position in range(parts)]
+
+
+def joined(left: Any, right: Any, separator: str | bytes) -> Any:
+    return compute.binary_join_element_wise(left, right, separator)
 
 
 def distinct(texts: Any) -> tuple[list[str], NDArray[Any]]:
     """The distinct values, and each row's index into them."""
     encoded = texts.dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def read_distinct(pieces: Any, shape: re.Pattern[bytes], read: Callable[[bytes], T]) -> tuple[list[T], NDArray[Any]]:
+    """Reads the shape's group in each distinct piece. Returns the results, and each row's index into them or -1."""
+    encoded = pieces.dictionary_encode()
+    results: list[T] = []
+    # The place after the last is for null pieces.
+    places = np.full(len(encoded.dictionary) + 1, -1, np.int32)
+    for position, piece in enumerate(encoded.dictionary.to_pylist()):
+        if match := shape.fullmatch(piece):
+            with suppress(ValueError, RecursionError):
+                results.append(read(match[1]))
+                places[position] = len(results) - 1
+    return results, places[encoded.indices.fill_null(-1).to_numpy()]

@@ -4,6 +4,7 @@ This is the busiest format. Most of a message is its labels, so they are parsed 
 once for each sample.
 """
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from jobtrail.ingest.clock import parse_time
 from jobtrail.ingest.formats.base import Format
-from jobtrail.ingest.formats.columns import compute, distinct, matching, split
+from jobtrail.ingest.formats.columns import compute, fits, joined, read_distinct, split
 from jobtrail.ingest.output import Output
 from jobtrail.ingest.samples import LABELS, Device, SampleColumns, device_from_values
 from jobtrail.schemas.errors import InputError
@@ -29,12 +30,12 @@ class _Sample(msgspec.Struct, gc=False):
 
 _decode_sample = msgspec.json.Decoder(_Sample).decode
 # With this label cut out, the labels are the same text for all of a device's metrics.
-_NAME_LABEL = '"__name__":"'
-# The adapter writes its keys in this order, with no spaces.
-_AS_WRITTEN = (
-    rf'\{{"labels":\{{[ -~]*{_NAME_LABEL}\w+"[ -~]*\}},'
-    r'"name":"\w+","timestamp":"[\w:.+-]+","value":"-?\d+(?:\.\d+)?(?:e[+-]?\d\d?)?"\}'
-)
+_NAME_LABEL = b'"__name__":"'
+# What is left of a message, as the adapter writes it, once it is cut at the last three `":"`.
+_LABELS_PIECE = re.compile(rb'\{"labels":(\{.*\}),"name')
+_NAME_PIECE = re.compile(rb'(\w+) \1","timestamp')
+_TIME_PIECE = re.compile(rb'([\w:.+-]+)","value')
+_VALUE_PIECE = r'\A-?\d+(?:\.\d+)?(?:e[+-]?\d\d?)?"\}\n?\z'
 
 
 @lru_cache
@@ -72,28 +73,24 @@ def _millisecond(text: str) -> int:
 
 def decode(payload: bytes, out: Output) -> None:
     sample = _decode_sample(payload.rstrip(b"\0"))
-    device = _device(bytes(sample.labels).replace(f'{_NAME_LABEL}{sample.name}"'.encode(), b'"":0', 1), out)
+    device = _device(bytes(sample.labels).replace(_NAME_LABEL + f'{sample.name}"'.encode(), b'"":0', 1), out)
     out.sample(device, sample.name, _millisecond(sample.timestamp), float(sample.value))
 
 
 def decode_all(out: Output) -> Sequence[int]:
-    lines, indices, others = matching(out.batch.payloads, _AS_WRITTEN)
-    if not len(indices):
-        return others
-    head, name, timestamp, value = split(lines, '":"', 4, from_right=True)
+    """Checking each distinct piece costs a third of checking each whole message."""
+    head, name, time, value = split(pa.array(out.batch.payloads, pa.binary()), '":"', 4, from_right=True)
     before, rest = split(head, _NAME_LABEL, 2)
-    (labels, device), (names, name), (times, time) = map(
-        distinct, (compute.binary_join_element_wise(before, split(rest, '"', 2)[1], '"":0'), name, timestamp)
-    )
-    try:
-        devices = [_device(text.removeprefix('{"labels":').removesuffix(',"name').encode(), out) for text in labels]
-        milliseconds = np.array([_millisecond(text.partition('"')[0]) for text in times])[time]
-    except (ValueError, RecursionError):
-        return range(len(out.batch.payloads))
-    values = compute.ascii_rtrim(value, '"}').cast(pa.float64()).to_numpy()
-    names = [text.partition('"')[0] for text in names]
-    out.sample_columns(SampleColumns(devices, names, device, name, milliseconds, values, indices))
-    return others
+    name_label, after = split(rest, '"', 2)
+    devices, device = read_distinct(joined(before, after, b'"":0'), _LABELS_PIECE, lambda text: _device(text, out))
+    names, name = read_distinct(joined(name_label, name, b" "), _NAME_PIECE, bytes.decode)
+    times, time = read_distinct(time, _TIME_PIECE, lambda text: _millisecond(text.decode()))
+    kept = (device >= 0) & (name >= 0) & (time >= 0) & fits(value, _VALUE_PIECE)
+    if kept.any():
+        values = compute.ascii_rtrim(value.filter(kept).cast(pa.string()), '"}\n').cast(pa.float64()).to_numpy()
+        columns = device[kept], name[kept], np.array(times)[time[kept]], values, np.flatnonzero(kept)
+        out.sample_columns(SampleColumns(devices, names, *columns))
+    return np.flatnonzero(~kept).tolist()
 
 
 FORMAT = Format("prometheus-adapter", lambda probe: probe.has("labels", "value"), decode, decode_all)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from jobtrail.ingest.clock import epoch_milliseconds
 from jobtrail.ingest.formats.base import Format, Probe
-from jobtrail.ingest.formats.columns import compute, distinct, matching, split
+from jobtrail.ingest.formats.columns import compute, distinct, joined, matching, split
 from jobtrail.ingest.output import Output
 from jobtrail.ingest.samples import NO_VALUE, Device, SampleColumns, device_of
 from jobtrail.schemas.errors import InputError
@@ -102,9 +102,7 @@ def read_all_lines(out: Output) -> list[int]:
     if len(indices):
         series, field, stamp = split(lines, " ", 3, from_right=True)
         (measurement, tags), (key, value) = split(series, ",", 2), split(field, "=", 2)
-        (names, name), (devices, device), (stamps, time) = map(
-            distinct, (compute.binary_join_element_wise(measurement, key, " "), tags, stamp)
-        )
+        (names, name), (devices, device), (stamps, time) = map(distinct, (joined(measurement, key, " "), tags, stamp))
         out.sample_columns(
             SampleColumns(
                 [_tags(text, out.options.host_label, out.keep_domain) for text in devices],
