@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import TypeVar
 
 from jobtrail.fsm.grouping import PRECEDENCE, SAME_MOMENT, Group, started_at
@@ -19,9 +18,20 @@ class Reconciled:
         self.submit = group.submit
         self.opened = group.opened
         self._ranked = sorted(group.events, key=lambda event: PRECEDENCE[event.source])
+        self.name = self._name()
+        self.user = self.best(lambda event: event.user) or ""
+        self.end = self._end()
+        self.resizes = self._resizes()
+        self.start = self._start()
+        self._segments = self._node_sets()
+        # Every node that the attempt held at some time.
+        self.nodes = tuple(dict.fromkeys(node for nodes, _ in self._segments for node in nodes))
 
     def best(self, field: Callable[[JobEvent], T | None]) -> T | None:
-        return next((value for event in self._ranked if (value := field(event)) not in (None, "", ())), None)
+        for event in self._ranked:
+            if (value := field(event)) or value == 0:
+                return value
+        return None
 
     def latest(self, field: Callable[[JobEvent], T | None]) -> T | None:
         """For a field that can be changed while the job runs."""
@@ -30,18 +40,12 @@ class Reconciled:
     def of_kind(self, *kinds: EventKind) -> list[JobEvent]:
         return [event for event in self.events if event.kind in kinds]
 
-    @cached_property
-    def name(self) -> str:
+    def _name(self) -> str:
         # Accounting turns a double quote into a backtick, so any other feed's spelling is better.
         intact = self.best(lambda event: event.name if event.source is not Source.ACCOUNTING else None)
         return intact or self.best(lambda event: event.name) or ""
 
-    @cached_property
-    def user(self) -> str:
-        return self.best(lambda event: event.user) or ""
-
-    @cached_property
-    def end(self) -> JobEvent | None:
+    def _end(self) -> JobEvent | None:
         ends = [event for event in self._ranked if event.kind is EventKind.END]
         # A requeue follows a preemption or a node failure, and says less than they do.
         return min(
@@ -50,12 +54,10 @@ class Reconciled:
             default=None,
         )
 
-    @cached_property
-    def resizes(self) -> list[JobEvent]:
+    def _resizes(self) -> list[JobEvent]:
         return sorted(distinct_moments([e for e in self._ranked if e.kind is EventKind.RESIZE]), key=lambda e: e.time)
 
-    @cached_property
-    def start(self) -> datetime | None:
+    def _start(self) -> datetime | None:
         starts = [(event, start) for event in self._ranked if (start := started_at(event))]
         if not self.resizes:
             return starts[0][1] if starts else None
@@ -66,19 +68,13 @@ class Reconciled:
         whole_run = self.best(lambda event: event.time - timedelta(seconds=event.elapsed) if event.elapsed else None)
         return whole_run or self.resizes[0].time
 
-    @cached_property
+    @property
     def ran(self) -> bool:
         if self.start or self.nodes:
             return True
         return bool(self.end and self.end.state and step(JobState.PENDING, ending(self.end.state)) is None)
 
-    @cached_property
-    def nodes(self) -> tuple[str, ...]:
-        """Every node that the attempt held at some time."""
-        return tuple(dict.fromkeys(node for nodes, _ in self._segments for node in nodes))
-
-    @cached_property
-    def _segments(self) -> list[tuple[tuple[str, ...], datetime | None]]:
+    def _node_sets(self) -> list[tuple[tuple[str, ...], datetime | None]]:
         """The node sets in turn, each with the time at which it was given up."""
         end = self.end.time if self.end else None
         if not self.resizes:
@@ -111,7 +107,7 @@ class Reconciled:
             for node, (start, end) in spans.items()
         )
 
-    @cached_property
+    @property
     def label(self) -> str:
         """The id as Slurm's tools print it."""
         if task := self.best(lambda event: event if event.array_task_id is not None else None):
@@ -120,7 +116,7 @@ class Reconciled:
             return f"{part.het_job_id}+{part.het_job_offset}"
         return str(self.events[0].job_id)
 
-    @cached_property
+    @property
     def cancelled_by(self) -> str | None:
         if not self.end or self.end.state is not JobState.CANCELLED:
             return None

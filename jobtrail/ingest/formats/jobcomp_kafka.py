@@ -1,6 +1,7 @@
 """Slurm's jobcomp/kafka start and finish messages."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -41,6 +42,7 @@ class _Message(BaseModel):
     het_job_offset: _Id = 0
 
 
+@lru_cache(maxsize=4096)
 def _time(text: str | None) -> datetime | None:
     """Always UTC, though written without a zone."""
     if not text or text == "Unknown" or text.startswith("1970-"):
