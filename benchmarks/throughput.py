@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
-from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks import readers, workloads
+from benchmarks.traffic import fill
 from tests.support.broker import Broker
 
 Reader = Callable[[str, str, int, Path], float]
@@ -36,13 +36,6 @@ def measure(reader: Reader, address: str, topic: str, total: int) -> tuple[float
     """(messages a second, peak MiB), in a fresh process."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_measured, reader, address, topic, total).result()
-
-
-def fill(broker: Broker, messages: Iterator[bytes], total: int) -> str:
-    topic = broker.topic()
-    for sent in range(0, total, 100_000):
-        broker.produce(topic, list(islice(messages, min(100_000, total - sent))), max_batch_size=500_000)
-    return topic
 
 
 def main() -> None:

@@ -6,20 +6,17 @@ correlators overlap, the result that saw more facts is the one that stays.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from jobtrail.health.rules import Rules
 from jobtrail.rca import node_health, notifications, stats_files
-from jobtrail.rca.gather import NODE_FEED_REACH, Period, widest
-from jobtrail.rca.never_seen import BASELINE
-from jobtrail.rca.node_view import FEED_LOOK_BEHIND, LOOK_BEHIND
+from jobtrail.rca.owed import Owed
 from jobtrail.rca.results import correlate
 from jobtrail.schemas.facts import Mark, MarkKind
-from jobtrail.schemas.health import NodeBucket
 from jobtrail.schemas.settings import Settings
-from jobtrail.schemas.times import BUCKET, BUCKET_SECONDS, LATEST, bucket_start
-from jobtrail.store import derived, marks, rollups, surroundings
+from jobtrail.schemas.times import BUCKET_SECONDS
+from jobtrail.store import derived, marks, rollups
 from jobtrail.store.database import MAX_HOSTS, Database, chunks
 from jobtrail.store.rollups import Scope
 
@@ -28,8 +25,10 @@ NODE_KINDS = (MarkKind.NODES, *TELEMETRY)
 JOB_KINDS = (MarkKind.FOLDS, MarkKind.JOBS)
 _MARKS_AT_ONCE = 2000
 _JOBS_AT_ONCE = 1000
-# Hosts times buckets in one rollup query. It bounds the query's memory, and the wait of a job that ends meanwhile.
-_SCOPE_SIZE = {MarkKind.SAMPLES: 1000, MarkKind.LOGS: 10_000}
+# A job that ends waits for the slice of work in hand. These bound it: the nodes of running jobs that are judged
+# together, and hosts times buckets in one rollup query.
+_RUNNING_NODES_AT_ONCE = 64
+_SCOPE_SIZE = {MarkKind.SAMPLES: 250, MarkKind.LOGS: 10_000}
 _ROLL_UP = {MarkKind.SAMPLES: node_health.roll_up_samples, MarkKind.LOGS: node_health.roll_up_logs}
 
 
@@ -38,6 +37,7 @@ class Correlator:
         self._database, self._settings = database, settings
         self._rules = Rules.of(settings)
         self._look_ahead = timedelta(minutes=settings.look_ahead_minutes)
+        self._owed = Owed(database, self._look_ahead)
         # If the clock has gone back since results were stored, new ones must still win.
         self._clock_lag = max(0, derived.latest_version(database) - derived.server_nanoseconds(database))
 
@@ -49,7 +49,9 @@ class Correlator:
                 pass
         self.work([MarkKind.RUNNING])
 
-    def work(self, kinds: Collection[MarkKind], up_to: str = "g", between: Callable[[], object] = lambda: None) -> bool:
+    def work(
+        self, kinds: Collection[MarkKind], up_to: str | None = None, between: Callable[[], object] = lambda: None
+    ) -> bool:
         """One pass over pending marks, with `between` called after each slice. False if there were none."""
         pending = marks.pending_marks(self._database, kinds, _MARKS_AT_ONCE, up_to)
         of_kind: dict[MarkKind, list[Mark]] = defaultdict(list)
@@ -60,7 +62,8 @@ class Correlator:
             for scope in _scopes(of_kind[kind], _SCOPE_SIZE[kind]):
                 self._roll_up(kind, scope)
                 between()
-        for job_ids in chunks(self._owed_jobs(of_kind), _JOBS_AT_ONCE):
+        owed = self._owed_jobs(of_kind)
+        for job_ids in chunks(owed, _JOBS_AT_ONCE) if MarkKind.FOLDS in kinds else self._small_slices(owed):
             self._correlate(job_ids)
             between()
         marks.acknowledge(self._database, pending)
@@ -75,66 +78,33 @@ class Correlator:
         buckets = {mark.bucket for mark in pending}
         rollups.note_node_feed(self._database, buckets)
         for hosts in chunks(sorted({host for mark in pending for host in mark.hosts}), MAX_HOSTS):
-            node_health.fold_nodes(self._database, hosts, self._version(), self._rules, self._owe_for_buckets)
-        since, until = bucket_start(min(buckets)), bucket_start(max(buckets))
-        self._owe_awaiting(
-            "awaits_node_events", since - NODE_FEED_REACH - BUCKET, until + NODE_FEED_REACH + FEED_LOOK_BEHIND
-        )
+            node_health.fold_nodes(self._database, hosts, self._version(), self._rules, self._owed.for_buckets)
+        self._owed.for_node_feed(min(buckets), max(buckets))
 
     def _roll_up(self, kind: MarkKind, marked: Scope) -> None:
         scope = _ROLL_UP[kind](self._database, marked, self._version(), self._rules)
-        period = bucket_start(scope.first), bucket_start(scope.last) + BUCKET
-        self._owe_for_hosts(dict.fromkeys(scope.hosts, period), range(scope.first, scope.last + 1, BUCKET_SECONDS))
+        self._owed.for_scope(scope)
         if kind is MarkKind.LOGS:
-            self._owe_awaiting("awaits_log_history", period[0], period[1] + BASELINE)
-
-    def _owe_for_buckets(self, rows: list[NodeBucket]) -> None:
-        periods = widest((row.host, (bucket_start(row.bucket), bucket_start(row.bucket) + BUCKET)) for row in rows)
-        self._owe_for_hosts(periods, {row.bucket for row in rows})
-
-    def _owe_for_hosts(self, periods: dict[str, Period], buckets: Iterable[int]) -> None:
-        # A fault on these hosts can show that the same one elsewhere was a shared service's.
-        around = {bucket + step * BUCKET_SECONDS for bucket in buckets for step in (-1, 0, 1)}
-        elsewhere = [
-            (e.host, (e.time, e.last_time)) for e in surroundings.read_shareable_events(self._database, around)
-        ]
-        reach = max(self._look_ahead, LOOK_BEHIND) + BUCKET, FEED_LOOK_BEHIND + LOOK_BEHIND + BUCKET
-        wider = (
-            (host, (since - reach[0], until + reach[1])) for host, (since, until) in [*periods.items(), *elsewhere]
-        )
-        ended, running = self._tenants(widest(wider))
-        marks.write_marks(
-            self._database, marks.job_marks(MarkKind.JOBS, ended) + marks.job_marks(MarkKind.RUNNING, running)
-        )
-
-    def _owe_awaiting(self, flag: str, since: datetime, until: datetime) -> None:
-        job_ids = derived.jobs_awaiting(self._database, flag, since, min(until, LATEST))
-        marks.write_marks(self._database, marks.job_marks(MarkKind.RUNNING, job_ids))
-
-    def _tenants(self, periods: dict[str, Period]) -> tuple[set[int], set[int]]:
-        """The jobs that were on these hosts then: those that have ended, and those still running."""
-        tenancies = derived.read_tenancies(self._database, periods)
-        ended = {tenancy.job_id for tenancy in tenancies if tenancy.end}
-        return ended, {tenancy.job_id for tenancy in tenancies} - ended
+            self._owed.for_log_history(scope)
 
     def _owed_jobs(self, of_kind: dict[MarkKind, list[Mark]]) -> list[int]:
         owed = {job_id for kind in (*JOB_KINDS, MarkKind.RUNNING) for mark in of_kind[kind] for job_id in mark.job_ids}
         changed = sorted({job_id for mark in of_kind[MarkKind.FOLDS] for job_id in mark.job_ids})
         for job_ids in chunks(changed, _JOBS_AT_ONCE):
-            # A job's start ends the look-ahead of the one before it, and its stay makes a node a shared one.
-            stays = widest(
-                (
-                    host,
-                    (fold.first_time - self._look_ahead, fold.last_time if fold.last_time < LATEST else latest_start),
-                )
-                for fold in derived.read_job_folds(self._database, job_ids)
-                for latest_start in [max((attempt.anchor for attempt in fold.attempts), default=fold.first_time)]
-                for host in fold.hosts
-            )
-            ended, running = self._tenants(stays)
+            ended, running = self._owed.neighbours(job_ids)
             marks.write_marks(self._database, marks.job_marks(MarkKind.RUNNING, running - owed))
             owed |= ended
         return sorted(owed)
+
+    def _small_slices(self, job_ids: Sequence[int]) -> Iterator[list[int]]:
+        some, nodes = [], 0
+        for job_id, count in derived.count_hosts(self._database, job_ids):
+            some.append(job_id)
+            if (nodes := nodes + max(count, 1)) >= _RUNNING_NODES_AT_ONCE:
+                yield some
+                some, nodes = [], 0
+        if some:
+            yield some
 
     def _correlate(self, job_ids: Sequence[int]) -> None:
         version = self._version()

@@ -1,14 +1,13 @@
-"""Paces the correlator inside the service: ended jobs at once, telemetry and running jobs on timers."""
+"""Paces the correlator inside the service: ended jobs at once, and then logs, samples and running jobs on timers."""
 
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import structlog
 
-from jobtrail.rca.correlator import JOB_KINDS, TELEMETRY, Correlator
+from jobtrail.rca.correlator import JOB_KINDS, Correlator
 from jobtrail.schemas.errors import StoreError
 from jobtrail.schemas.facts import MarkKind
 from jobtrail.schemas.settings import Settings
@@ -17,14 +16,16 @@ from jobtrail.store.database import Database
 
 log = structlog.get_logger()
 
-# A timed task rests this many times as long as it worked, so it cannot starve ingestion of processor time.
+# A task that can wait rests this many times as long as it worked, so it cannot starve ingestion of processor time.
 _REST = 3
+_RETENTION_SECONDS = 3600
 
 
 @dataclass
 class _Timer:
+    kinds: tuple[MarkKind, ...]
     least_seconds: float
-    task: Callable[[], object]
+    rest: float = _REST
     due: float = 0
 
 
@@ -37,21 +38,23 @@ class CorrelatorLoop:
         self.problem = ""
         self.is_active = True
         self.stopping = threading.Event()
-        self._correlator = correlator = Correlator(database, settings)
+        self._database, self._retention = database, settings.retention
+        self._retention_due = 0.0
+        self._correlator = Correlator(database, settings)
+        # Most urgent first. Between the slices of its work, each gives way to those before it.
         self._timers = [
-            _Timer(0.2, self._urgent),
-            _Timer(2, lambda: correlator.work(TELEMETRY, between=self._between_slices)),
-            _Timer(
-                settings.running_job_seconds, lambda: correlator.work([MarkKind.RUNNING], between=self._between_slices)
-            ),
-            _Timer(3600, lambda: retention.expire(database, settings.retention, datetime.now(UTC))),
+            _Timer((MarkKind.NODES, *JOB_KINDS), 0.1, rest=0),
+            _Timer((MarkKind.LOGS,), 0.5, rest=1),
+            _Timer((MarkKind.SAMPLES,), 2),
+            _Timer((MarkKind.RUNNING,), settings.running_job_seconds),
         ]
 
     def run(self) -> None:
         while not self.stopping.wait(2 if self.problem else 0.05):
             try:
-                for timer in self._timers if self.is_active else ():
-                    self._run_if_due(timer)
+                if self.is_active:
+                    self._run_due(self._timers)
+                    self._expire_if_due()
                 self.problem = ""
             except _StoppingError:
                 return
@@ -59,20 +62,33 @@ class CorrelatorLoop:
                 self.problem = f"paused, because the database failed: {error}"
                 log.warning("correlator paused until the database works", error=str(error))
 
-    def _run_if_due(self, timer: _Timer) -> None:
-        began = time.monotonic()
-        if began >= timer.due:
-            timer.task()
-            rest = 0 if timer is self._timers[0] else _REST * (time.monotonic() - began)
-            timer.due = time.monotonic() + max(timer.least_seconds, rest)
+    def _run_due(self, timers: list[_Timer]) -> None:
+        for position, timer in enumerate(timers):
+            if self.stopping.is_set():
+                raise _StoppingError
+            if time.monotonic() >= timer.due:
+                self._work(timer, timers[:position])
 
-    def _urgent(self) -> None:
-        self._correlator.work((MarkKind.NODES, *JOB_KINDS), between=self._check_stopping)
+    def _work(self, timer: _Timer, more_urgent: list[_Timer]) -> None:
+        began, given_way = time.monotonic(), 0.0
 
-    def _between_slices(self) -> None:
-        self._check_stopping()
-        self._run_if_due(self._timers[0])
+        def give_way() -> None:
+            nonlocal given_way
+            paused = time.monotonic()
+            if self.stopping.is_set():
+                raise _StoppingError
+            self._run_due(more_urgent)
+            given_way += time.monotonic() - paused
 
-    def _check_stopping(self) -> None:
-        if self.stopping.is_set():
-            raise _StoppingError
+        self._correlator.work(timer.kinds, between=give_way)
+        worked = time.monotonic() - began - given_way
+        timer.due = time.monotonic() + max(timer.least_seconds, timer.rest * worked)
+
+    def _expire_if_due(self) -> None:
+        if time.monotonic() < self._retention_due:
+            return
+        self._retention_due = time.monotonic() + _RETENTION_SECONDS
+        try:
+            retention.expire(self._database, self._retention, datetime.now(UTC))
+        except StoreError as error:
+            log.warning("old raw records were not dropped, which will be tried again in an hour", error=str(error))

@@ -27,6 +27,13 @@ def read_job_folds(database: Database, job_ids: Collection[int]) -> list[JobFold
     return [fold for ids in chunks(sorted(job_ids), MAX_IDS) for fold in database.rows(JobFold, sql, job_ids=ids)]
 
 
+def count_hosts(database: Database, job_ids: Sequence[int]) -> list[tuple[int, int]]:
+    sql = (
+        "SELECT job_id, max(length(hosts)) FROM job_folds WHERE job_id IN {job_ids:Array(UInt64)} GROUP BY 1 ORDER BY 1"
+    )
+    return [row for ids in chunks(job_ids, MAX_IDS) for row in database.tuples(tuple[int, int], sql, job_ids=ids)]
+
+
 def read_results(database: Database, job_ids: Collection[int]) -> list[JobResult]:
     sql = "SELECT * FROM job_results FINAL WHERE job_id IN {job_ids:Array(UInt64)} ORDER BY job_id"
     return [row for ids in chunks(sorted(job_ids), MAX_IDS) for row in database.rows(JobResult, sql, job_ids=ids)]

@@ -33,11 +33,11 @@ def write_marks(database: Database, marks: Sequence[Mark]) -> None:
     database.write("marks", marks)
 
 
-def pending_marks(database: Database, kinds: Collection[MarkKind], limit: int, up_to: str = "g") -> list[Mark]:
+def pending_marks(database: Database, kinds: Collection[MarkKind], limit: int, up_to: str | None = None) -> list[Mark]:
     return database.rows(
         Mark,
         """SELECT id, kind, bucket, hosts, job_ids FROM marks FINAL
-           WHERE NOT done AND kind IN {kinds:Array(String)} AND id <= {up_to:String}
+           WHERE NOT done AND kind IN {kinds:Array(String)} AND ifNull(id <= {up_to:Nullable(String)}, 1)
            ORDER BY id LIMIT {limit:UInt32}""",
         kinds=kinds,
         limit=limit,
