@@ -48,7 +48,9 @@ def main() -> None:
                 Correlator(database, Settings()).drain()
         with site.service(), httpx.Client(base_url=site.url, trust_env=False, timeout=120) as client:
             status, [attempt] = client.get("/api/v1/status").json(), client.get(f"/api/v1/jobs/{JOB}").json()
-            print(f"{status['attempts']:,} jobs, {status['gpu_samples']:,} samples, and a job on {len(attempt['nodes'])} nodes")
+            print(
+                f"{status['attempts']:,} jobs, {status['gpu_samples']:,} samples, and a job on {len(attempt['nodes'])} nodes"
+            )
             paths = {
                 "the job's page": f"/?jobIdList={JOB}",
                 "its explanation": f"/api/v1/jobs/{JOB}",

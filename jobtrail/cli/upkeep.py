@@ -51,7 +51,7 @@ def dead_letters(
         return print_json(rows)
     return print_table(
         ("Topic or file", "Partition", "Offset or line", "Reason", "Message"),
-        ((row["origin"], row["partition"], row["position"], row["reason"], row["message"][:80]) for row in rows),
+        ((row["origin"], row["partition"], row["position"], row["reason"], row["payload"][:80]) for row in rows),
         empty="There are no dead letters.",
         limit=selection.limit,
     )

@@ -100,7 +100,7 @@ def _attempt(job_id: int, cluster: str, number: int, facts: Reconciled, keep_dom
         failed_node=facts.best(lambda event: event.failed_node),
         cancelled_by=facts.cancelled_by,
         gpu_count=max((event.gpu_count for event in facts.events if event.gpu_count is not None), default=None),
-        time_limit=time_limit,
+        time_limit_seconds=time_limit,
         sluids=tuple(sorted({event.sluid for event in facts.events if event.sluid})),
         start_inferred=any(transition.inferred for transition in transitions),
         stuck_after=None if facts.end else _stuck_after(facts, time_limit, transitions),

@@ -51,6 +51,7 @@ def _event(signature: Signature, match: re.Match[str], program: str, time: datet
         message=match.string[begin : begin + MAX_QUOTED],
         action=signature.action,
         program=program,
+        shared=signature.shared,
         gpu=_small_number(found.get("gpu"), 3),
         pci=pci_key(found.get("pci", "")),
         subject=found.get("subject", "").strip(),

@@ -46,6 +46,7 @@ class Meaning(Strict):
 
 class Signature(Meaning):
     name: str
+    shared: bool = False
     pattern: Annotated[str, AfterValidator(_python_pattern), AfterValidator(_re2_pattern)]
 
     @cached_property

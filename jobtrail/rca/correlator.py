@@ -28,7 +28,7 @@ _JOBS_AT_ONCE = 1000
 # A job that ends waits for the slice of work in hand. These bound it: the nodes of running jobs that are judged
 # together, and hosts times buckets in one rollup query.
 _RUNNING_NODES_AT_ONCE = 64
-_SCOPE_SIZE = {MarkKind.SAMPLES: 250, MarkKind.LOGS: 10_000}
+_SCOPE_SIZE = {MarkKind.SAMPLES: 300, MarkKind.LOGS: 10_000}
 _ROLL_UP = {MarkKind.SAMPLES: node_health.roll_up_samples, MarkKind.LOGS: node_health.roll_up_logs}
 
 

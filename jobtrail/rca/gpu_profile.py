@@ -95,7 +95,7 @@ def _stats(own: GpuSeries, node: str) -> GpuStats:
         util_max=peak("util"),
         memory_max_mib=peak("memory_used"),
         power_mean_watts=mean("power"),
-        temperature_max=peak("temperature"),
+        temperature_max_celsius=peak("temperature"),
         clock_mean_mhz=mean("sm_clock"),
         energy_joules=_energy(values["energy"], values["power"], own.times[~np.isnan(own.values["power"])]),
     )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from jobtrail.health.rules import Rules
 from jobtrail.rca.case import Case, daily_checks, gpu_stats
 from jobtrail.rca.gather import Gathered, gather
-from jobtrail.rca.verdict import gpu_hours_spent, judge
+from jobtrail.rca.verdict import judge
 from jobtrail.schemas.health import Cause, Severity
 from jobtrail.schemas.jobs import Attempt, JobFold
 from jobtrail.schemas.verdicts import (
@@ -100,7 +100,7 @@ def _corrected(case: Case, verdict: Verdict, correction: Correction) -> Verdict:
         culprit_gpu_uuid=verdict.culprit_gpu_uuid if same_gpu else None,
         culprit_pci=verdict.culprit_pci if same_gpu else None,
         fault_time=verdict.fault_time or case.attempt.end,
-        gpu_hours_lost=0.0 if correction.cause is Cause.NONE else gpu_hours_spent(case),
+        gpu_hours_lost=0.0 if correction.cause is Cause.NONE else verdict.gpu_hours or verdict.gpu_hours_lost,
         caveats=(f"jobtrail's own verdict was {verdict.cause}: {verdict.summary}",),
         corrected_by=correction.author,
     )

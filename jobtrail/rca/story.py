@@ -35,7 +35,7 @@ def read_story(database: Database, reference: str, cluster: str | None = None) -
     results = {result.attempt_id: result for job in derived.read_results(database, job_ids) for result in job.attempts}
     clock = progress.feed_clock(database)
     story = [
-        Chapter(attempt, results.get(attempt.attempt_id), clock)
+        Chapter(attempt, _current(attempt, results.get(attempt.attempt_id)), clock)
         for fold in derived.read_job_folds(database, job_ids)
         for attempt in fold.attempts
         if cluster in (None, attempt.cluster)
@@ -43,3 +43,8 @@ def read_story(database: Database, reference: str, cluster: str | None = None) -
     if not story:
         raise NotFoundError(f"no job {reference} is stored for cluster {cluster}")
     return story
+
+
+def _current(attempt: Attempt, result: AttemptResult | None) -> AttemptResult | None:
+    """What was said of a running attempt does not outlive its end."""
+    return result if result and (attempt.end is None) == (result.settles_at is None) else None

@@ -12,7 +12,6 @@ from jobtrail.schemas.health import Cause, Origin, Role
 from jobtrail.schemas.jobs import JobState
 from jobtrail.schemas.verdicts import Blame, Confidence, Evidence, Feed, Holding, Phase, Section, Verdict, blame_for
 
-_FILE_SERVERS = ("lustre", "nfs", "gpfs")
 # What the scheduler's word settles when no evidence outweighs it.
 _BY_STATE = {
     JobState.COMPLETED: (Cause.NONE, "The job completed"),
@@ -47,7 +46,8 @@ def judge(case: Case) -> Judgement:
     verdict = replace(
         verdict,
         stalled_since=case.stop.since if case.stop and stalled and verdict.cause is not Cause.NONE else None,
-        gpu_hours_lost=_gpu_hours_lost(case, verdict.cause),
+        gpu_hours=_gpu_hours(case) if case.attempt.end else 0.0,
+        gpu_hours_lost=0.0 if verdict.cause is Cause.NONE else _gpu_hours(case),
         missing_feeds=tuple(feed for feed in Feed if not case.has(feed)),
     )
     first = suspects[0].item if suspects else None
@@ -141,7 +141,7 @@ def _shared_by(case: Case, suspects: list[Suspect]) -> int:
         for item in (suspect.item for suspect in suspects)
         if item.category == top.category and item.cause is top.cause and abs(item.time - top.time) <= 2 * AT_ONCE
     }
-    if top.category in _FILE_SERVERS:
+    if top.shared:
         in_job, in_fleet = 2, 2
     elif top.cause in (Cause.STORAGE, Cause.NETWORK, Cause.NODE_LOST):
         in_job, in_fleet = 2, 3
@@ -234,12 +234,8 @@ def _unexplained(case: Case, weigher: Weigher) -> Verdict:
     )
 
 
-def _gpu_hours_lost(case: Case, cause: Cause) -> float:
-    return 0.0 if cause is Cause.NONE else gpu_hours_spent(case)
-
-
-def gpu_hours_spent(case: Case) -> float:
-    """Checkpoints are invisible from here, so an attempt that did not complete counts as lost whole."""
+def _gpu_hours(case: Case) -> float:
+    """Of an ended attempt, all of it, since checkpoints are invisible from here. Of a running one, its stall."""
     attempt = case.attempt
     if not attempt.nodes:
         return 0.0

@@ -5,7 +5,7 @@ import shlex
 from jobtrail.rca.case import Case
 from jobtrail.schemas.health import Cause, Origin
 from jobtrail.schemas.hosts import fold_hosts
-from jobtrail.schemas.verdicts import Blame, Evidence, Feed, Holding, Phase, Verdict
+from jobtrail.schemas.verdicts import FEED_WORDS, Blame, Evidence, Feed, Holding, Phase, Verdict
 
 _STEPS = {
     Cause.APPLICATION: "Read the job's output for the program's own error",
@@ -31,7 +31,7 @@ def next_step(case: Case, verdict: Verdict, cause: Evidence | None) -> str:
     action = cause.action if cause else ""
     lines = [action or _STEPS.get(verdict.cause, "")]
     if verdict.blame is Blame.UNKNOWN:
-        missing = " and ".join(verdict.missing_feeds)
+        missing = " and ".join(FEED_WORDS[feed] for feed in verdict.missing_feeds)
         lines = [f"Feed in {missing}, and read the job's output" if missing else "Read the job's output"]
     elif verdict.blame is Blame.INFRASTRUCTURE and verdict.culprit_node:
         lines = [lines[0] or "Run diagnostics on the node before it takes more jobs", *_drain(case, verdict)]
@@ -60,7 +60,10 @@ def caveats(case: Case, cause: Evidence | None) -> tuple[str, ...]:
     found = []
     for feed in Feed:
         if nodes := case.uncovered.get(feed):
-            found.append(f"No {feed}" + ("" if len(nodes) == len(case.attempt.nodes) else f" from {fold_hosts(nodes)}"))
+            found.append(
+                f"No {FEED_WORDS[feed]}"
+                + ("" if len(nodes) == len(case.attempt.nodes) else f" from {fold_hosts(nodes)}")
+            )
     if cause and cause.holding in _HOLDING_CAVEATS and cause.origin is not Origin.SCHEDULER:
         found.append(_HOLDING_CAVEATS[cause.holding])
     elif cause and cause.gpu is not None and not (cause.gpu_uuid or cause.pci):

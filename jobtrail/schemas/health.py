@@ -83,6 +83,8 @@ class HealthEvent(Struct, frozen=True, kw_only=True):
     job: str = ""
     # A timeout that the line reports: the trouble began this many seconds before it.
     waited: int | None = None
+    # It is about a service that many nodes use, such as a file server.
+    shared: bool = False
 
 
 class NodeBucket(Struct, frozen=True):

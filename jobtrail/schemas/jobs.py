@@ -141,7 +141,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     failed_node: str | None = None
     cancelled_by: str | None = None
     gpu_count: int | None = None
-    time_limit: int | None = None
+    time_limit_seconds: int | None = None
     sluids: tuple[str, ...] = ()
     start_inferred: bool = False
     # An attempt that has not ended is stuck once the feeds have passed this time.

@@ -39,9 +39,14 @@ class Confidence(StrEnum):
 
 
 class Feed(StrEnum):
-    LOGS = "node logs"
-    GPU_TELEMETRY = "GPU telemetry"
-    NODE_EVENTS = "node events"
+    """Named as `status` counts them."""
+
+    LOGS = "log_lines"
+    GPU_TELEMETRY = "gpu_samples"
+    NODE_EVENTS = "slurm_node_events"
+
+
+FEED_WORDS = {Feed.LOGS: "node logs", Feed.GPU_TELEMETRY: "GPU telemetry", Feed.NODE_EVENTS: "node events"}
 
 
 class Section(StrEnum):
@@ -96,7 +101,7 @@ class GpuStats(Struct, frozen=True, kw_only=True):
     util_max: float | None = None
     memory_max_mib: float | None = None
     power_mean_watts: float | None = None
-    temperature_max: float | None = None
+    temperature_max_celsius: float | None = None
     clock_mean_mhz: float | None = None
     energy_joules: float | None = None
 
@@ -128,6 +133,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     fault_time: datetime | None = None
     signature: str = ""
     stalled_since: datetime | None = None
+    gpu_hours: float = 0.0
     gpu_hours_lost: float = 0.0
     missing_feeds: tuple[Feed, ...] = ()
     caveats: tuple[str, ...] = ()

@@ -37,20 +37,20 @@ def run_history(database: Database, selection: Selection, check: str) -> list[Ch
 
 def observed(database: Database, selection: Selection) -> list[Observed]:
     """Looks back 30 days from the fleet's newest record. A node silent for longer has left it."""
+    newest = "least(toUnixTimestamp({until:Time}), toUnixTimestamp((SELECT time FROM feed_clock)))"
+    in_period = f"""bucket BETWEEN greatest(toInt64({newest}) - 30 * 86400, toUnixTimestamp({{since:Time}}) - {BUCKET_SECONDS})
+        AND toUnixTimestamp({{until:Time}})"""
     return database.rows(
         Observed,
-        f"""WITH least(toUnixTimestamp({{until:Time}}), toUnixTimestamp((SELECT time FROM feed_clock))) AS newest,
-                bucket BETWEEN greatest(toInt64(newest) - 30 * 86400, toUnixTimestamp({{since:Time}}) - {BUCKET_SECONDS})
-                    AND toUnixTimestamp({{until:Time}}) AS in_period
-            SELECT host, feed, max(heard) AS last_time,
+        f"""SELECT host, feed, max(heard) AS last_time,
                 arrayFilter(e -> e.last_time > last_time - INTERVAL 1 HOUR, groupArrayArray(found)) AS events
             FROM (
                 SELECT host, toString(origin) AS feed, node_buckets.last_time AS heard,
                     arrayFilter(e -> e.program != 'gpud' AND (e.severity != 'info' OR e.role = 'recovery'), node_buckets.events) AS found
-                FROM node_buckets FINAL WHERE origin != 'scheduler' AND covers AND in_period
+                FROM node_buckets FINAL WHERE origin != 'scheduler' AND covers AND {in_period}
                 UNION ALL
                 SELECT host, 'gpud', e.last_time, [e] FROM node_buckets FINAL ARRAY JOIN node_buckets.events AS e
-                WHERE e.program = 'gpud' AND in_period
+                WHERE e.program = 'gpud' AND {in_period}
             ) WHERE {on_hosts(selection)} GROUP BY host, feed""",
         **selection.bound(),
     )

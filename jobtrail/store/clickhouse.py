@@ -16,6 +16,7 @@ from urllib3.exceptions import HTTPError
 from jobtrail.schemas.errors import InputError, StoreError
 
 DEFAULT_DATABASE = "jobtrail"
+OLDEST_SERVER = "24.8"
 
 # Several of these defaults have changed between ClickHouse releases, so none is left to chance.
 SESSION_SETTINGS: dict[str, Any] = {
@@ -25,7 +26,6 @@ SESSION_SETTINGS: dict[str, Any] = {
     "do_not_merge_across_partitions_select_final": 1,
     "input_format_json_ignore_unknown_keys_in_named_tuple": 0,
     "input_format_null_as_default": 0,
-    "insert_deduplicate": 0,
     "join_use_nulls": 0,
     "max_partitions_per_insert_block": 0,
     "output_format_arrow_compression_method": "none",
@@ -79,6 +79,10 @@ class ClickHouse:
             return self._idle.get_nowait()
         except Empty:
             client = self._connect()
+        if not client.min_version(OLDEST_SERVER):
+            raise InputError(
+                f"the ClickHouse server is {client.server_version}, and jobtrail needs {OLDEST_SERVER} or later"
+            )
         # Asking first lets a user without the right to create databases use one that exists.
         if not self._created and not client.command(f"EXISTS DATABASE {self._database}"):
             client.command(f"CREATE DATABASE IF NOT EXISTS {self._database}")
@@ -116,6 +120,9 @@ def server(url: str) -> ClickHouse:
         raise InputError("the database name in the --db URL may have only letters, digits and underscores")
     if options.keys() - {"ca_cert", "client_cert", "client_cert_key"}:
         raise InputError("the --db URL takes only the options ca_cert, client_cert and client_cert_key")
+    if parts.password and "client_cert" in options:
+        # Otherwise the driver logs in with the certificate, and never sends the password.
+        options["tls_mode"] = "strict"
 
     def connect() -> Client:
         return clickhouse_connect.get_client(

@@ -1,7 +1,8 @@
 """The handle that every query goes through: typed rows out, records or Arrow tables in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cache, partial
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 T = TypeVar("T")
 
-# Parameters travel in the URL of an HTTP request, and ClickHouse limits each to 128 KiB.
+# A ClickHouse server limits each parameter of a request to 128 KiB.
 MAX_IDS = 5000
 MAX_HOSTS = 1000
 
@@ -69,9 +70,6 @@ class Database:
             writer.write_table(rows)
         self.backend.insert(table, rows.column_names, sink.getvalue().to_pybytes(), "ArrowStream")
 
-    def close(self) -> None:
-        self.backend.close()
-
     def _query(self, sql: str, parameters: dict[str, Any], output: str | None) -> bytes:
         bound = {name: _plain(value) for name, value in parameters.items()}
         return self.backend.query(sql.replace(":Time}", ":DateTime64(3, 'UTC')}"), bound, output, read_only=False)
@@ -85,14 +83,8 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
-_DECODERS: dict[object, msgspec.json.Decoder[Any]] = {}
-
-
-def _decoder(row_type: object) -> msgspec.json.Decoder[Any]:
-    if row_type not in _DECODERS:
-        # Not strict, so that ClickHouse's 0 and 1 read as booleans.
-        _DECODERS[row_type] = msgspec.json.Decoder(row_type, strict=False)
-    return _DECODERS[row_type]
+# Not strict, so that ClickHouse's 0 and 1 read as booleans.
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(partial(msgspec.json.Decoder, strict=False))
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

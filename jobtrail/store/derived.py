@@ -46,9 +46,10 @@ def read_tenancies(database: Database, periods: Mapping[str, tuple[datetime, dat
         # The inner query reads replaced folds too, which is quicker and only adds candidates.
         tenancies += database.rows(
             Tenancy,
-            """SELECT job_id, a.cluster AS cluster, a.attempt_id AS attempt_id, a.state AS state, n.host AS host,
-                   n.start AS start, n.end AS end
-               FROM job_folds FINAL ARRAY JOIN attempts AS a ARRAY JOIN a.allocations AS n
+            """SELECT job_id, cluster, attempt_id, state, host, start, end FROM job_folds FINAL
+               ARRAY JOIN attempts.cluster AS cluster, attempts.attempt_id AS attempt_id, attempts.state AS state,
+                   attempts.allocations.host AS held, attempts.allocations.start AS starts, attempts.allocations.end AS ends
+               ARRAY JOIN held AS host, starts AS start, ends AS end
                WHERE job_id IN (
                    SELECT job_id FROM job_folds PREWHERE first_time <= {until:Time} AND last_time >= {since:Time}
                    WHERE arrayExists(

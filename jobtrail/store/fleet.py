@@ -75,7 +75,7 @@ def read_outcomes(database: Database, selection: Selection) -> list[Outcome]:
             SELECT state, ifNull(jobs.cause, 'unknown') AS cause, ifNull(jobs.blame, 'unknown') AS blame,
                 if(gpus = 0, 0, toUInt64(exp2(ceil(log2(greatest(gpus, 1)))))) AS gpus_up_to, count() AS attempts,
                 sum(ran) AS hours, sum(ran * length(nodes)) AS node_hours,
-                sum(if(jobs.cause = 'none', ran * gpus, jobs.gpu_hours_lost)) AS gpu_hours,
+                sum(jobs.gpu_hours) AS gpu_hours,
                 sum(jobs.gpu_hours_lost) AS gpu_hours_lost
             FROM jobs WHERE end BETWEEN {{since:Time}} AND {{until:Time}} AND {selection.jobs} AND {_UNPLANNED}
             GROUP BY state, cause, blame, gpus_up_to""",
@@ -90,7 +90,7 @@ def read_node_faults(database: Database, selection: Selection) -> list[NodeFault
         NodeFault,
         f"""SELECT node, time, summary AS what FROM health_events
             WHERE severity = 'fault' AND role IN ('lethal', 'harmful', 'check') AND node != ''
-                AND category NOT IN ('lustre', 'nfs', 'gpfs') AND time BETWEEN {{since:Time}} AND {{until:Time}}
+                AND NOT shared AND time BETWEEN {{since:Time}} AND {{until:Time}}
                 AND {of_jobs} AND {_outside_maintenance("node", "time")}
             ORDER BY time, node, what""",
         **selection.bound(),

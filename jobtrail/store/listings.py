@@ -88,7 +88,7 @@ class JobFilter:
             "host": "attempt_id IN (SELECT attempt_id FROM job_allocations WHERE host = {host:String})",
             "user": "user = {user:String}",
             "state": "state = upper({state:String})",
-            "cause": "lower({cause:String}) IN (cause, blame)",
+            "cause": "has([cause, blame], lower({cause:String}))",
             "search": "positionCaseInsensitiveUTF8(concatWithSeparator(' ', toString(job_id), label, name, user, state,"
             " ifNull(cause, ''), arrayStringConcat(nodes, ' ')), {search:String}) > 0",
             "stalled": "stalled",
@@ -130,16 +130,18 @@ def list_nodes(database: Database, selection: Selection, hosts: Sequence[str] = 
                 SELECT host, cluster, argMax((node, state, slurm_state, reason, actor, time, source), step) AS last
                 FROM node_history WHERE time <= {{until:Time}} GROUP BY host, cluster
             ), used AS (
-                SELECT n.host AS host, min(n.node) AS name, if(uniqExact(a.cluster) = 1, any(a.cluster), '') AS home,
+                SELECT n.host AS host, min(n.node) AS name, if(uniqExact(own) = 1, any(own), '') AS home,
                     arraySort(groupUniqArrayIf(job_id, ifNull(n.end, {{until:Time}} + 1) > {{until:Time}}
-                        AND ifNull(a.stuck_after > least({{until:Time}}, (SELECT time FROM feed_clock)), 1))) AS job_ids
-                FROM job_folds FINAL ARRAY JOIN attempts AS a ARRAY JOIN a.allocations AS n
+                        AND ifNull(stuck_after > least({{until:Time}}, (SELECT time FROM feed_clock)), 1))) AS job_ids
+                FROM job_folds FINAL
+                ARRAY JOIN attempts.cluster AS own, attempts.stuck_after AS stuck_after, attempts.allocations AS allocations
+                ARRAY JOIN allocations AS n
                 WHERE n.start <= {{until:Time}} GROUP BY host
             )
             SELECT if(reported.cluster != '', reported.cluster, home) AS cluster, if(last.1 != '', last.1, name) AS node,
                 multiIf(last.2 IN ('DRAINED', 'DOWN'), last.2, notEmpty(job_ids), 'ALLOCATED',
                         last.2 = 'ALLOCATED', 'ALLOCATED', 'IDLE') AS state,
-                last.3 AS slurm_state, nullIf(last.4, '') AS reason, nullIf(last.5, '') AS set_by,
+                last.3 AS slurm_state, nullIf(last.4, '') AS reason, nullIf(last.5, '') AS actor,
                 if(last.1 != '', last.6, NULL) AS since, job_ids, toBool(state != last.2) AS inferred, host
             FROM reported FULL JOIN used USING (host)
             WHERE {on_hosts(selection, hosts)} AND last.6 >= {{since:Time}} AND (last.2 NOT IN ('', 'UNKNOWN') OR notEmpty(job_ids)
@@ -183,8 +185,8 @@ def list_events(database: Database, selection: Selection, host: str = "", severi
 
 def list_dead_letters(database: Database, selection: Selection, origin: str = "") -> list[Row]:
     return database.dicts(
-        f"""SELECT origin, partition, position, sent, reason, size, leftUTF8(toValidUTF8(payload), 2000) AS message
-            FROM dead_letters WHERE ({{origin:String}} IN ('', origin)) AND ifNull(sent BETWEEN {{since:Time}} AND {{until:Time}}, 1)
+        f"""SELECT origin, partition, position, sent, reason, size, leftUTF8(toValidUTF8(dead_letters.payload), 2000) AS payload
+            FROM dead_letters WHERE has(['', origin], {{origin:String}}) AND ifNull(sent BETWEEN {{since:Time}} AND {{until:Time}}, 1)
             ORDER BY origin, partition, position {PAGE}""",
         origin=origin,
         **selection.bound(),

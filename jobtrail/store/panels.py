@@ -145,7 +145,7 @@ def silent_nodes(database: Database, selection: Selection, newest: datetime) -> 
 
 
 def newest_sample(database: Database, selection: Selection, host: str = "") -> datetime | None:
-    sql = f"SELECT max(last_time) FROM node_buckets WHERE origin = 'metric' AND {_IN_BUCKETS} AND {{host:String}} IN ('', host) HAVING count() > 0"
+    sql = f"SELECT max(last_time) FROM node_buckets WHERE origin = 'metric' AND {_IN_BUCKETS} AND has(['', host], {{host:String}}) HAVING count() > 0"
     return next(iter(database.column(datetime, sql, host=host, **selection.bound())), None)
 
 

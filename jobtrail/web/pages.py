@@ -32,9 +32,11 @@ def job_rca(scope: Scope) -> Context:
     page = int(number) if number.isdecimal() and len(number) < 9 and int(number) else 1
     only, sort = JobFilter(search=scope.query.get("q", "")), scope.query.get("sort") or "-job_id"
     states = Counter(panels.count_by_state(database, scope.select()))
+    rows = listings.list_jobs(database, scope.select(PAGE_ROWS, (page - 1) * PAGE_ROWS), only, sort)
+    is_all = page == 1 and len(rows) < PAGE_ROWS
     return {
-        "rows": listings.list_jobs(database, scope.select(PAGE_ROWS, (page - 1) * PAGE_ROWS), only, sort),
-        "total": panels.count_jobs(database, scope.select(), only),
+        "rows": rows,
+        "total": len(rows) if is_all else panels.count_jobs(database, scope.select(), only),
         "page": page,
         "page_rows": PAGE_ROWS,
         "sort": sort,

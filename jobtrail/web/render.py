@@ -20,6 +20,7 @@ from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.hosts import fold_hosts
 from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.times import spell_duration
+from jobtrail.schemas.verdicts import FEED_WORDS
 from jobtrail.store.database import Database
 from jobtrail.web import charts
 from jobtrail.web.pages import NAVIGATION, Page
@@ -83,6 +84,7 @@ _TEMPLATES.globals |= {
     "navigation": NAVIGATION,
     "ranges": RANGES,
     "charts": charts,
+    "feed_words": FEED_WORDS,
     "timeline_formats": TIMELINE_FORMATS,
 }
 

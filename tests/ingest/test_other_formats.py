@@ -134,7 +134,7 @@ def test_an_agents_finding_explains_a_job_but_is_no_sign_that_syslog_arrives(sit
         site.run("ingest", SAMPLES / name, "--node", "gpu-node-01")
     [attempt] = site.json("explain", 1)
     assert (attempt["verdict"]["cause"], attempt["evidence"][0]["count"]) == ("gpu", 1)
-    assert "node logs" in attempt["verdict"]["missing_feeds"]
+    assert "log_lines" in attempt["verdict"]["missing_feeds"]
 
 
 def test_a_jobs_own_output_explains_it(site):

@@ -1,4 +1,5 @@
 -- Every statement here is safe to repeat, so a migration that was cut short is simply run again.
+-- migrate.py adds the settings that every table has, and makes them replicated in a replicated database.
 -- Tables are private. Read the views of the next migration, which hide repeats and replaced rows.
 
 -- Facts: stored as they come. Each sort key is a natural key, so a replay adds nothing.
@@ -170,7 +171,7 @@ CREATE TABLE IF NOT EXISTS job_folds (
         account String, partition String, state String, nodes Array(String),
         submit Nullable(DateTime64(3, 'UTC')), start Nullable(DateTime64(3, 'UTC')),
         end Nullable(DateTime64(3, 'UTC')), exit_code Nullable(String), failed_node Nullable(String),
-        cancelled_by Nullable(String), gpu_count Nullable(UInt32), time_limit Nullable(UInt64),
+        cancelled_by Nullable(String), gpu_count Nullable(UInt32), time_limit_seconds Nullable(UInt64),
         sluids Array(String), start_inferred Bool, stuck_after Nullable(DateTime64(3, 'UTC')),
         allocations Array(Tuple(
             node String, host String, start DateTime64(3, 'UTC'), end Nullable(DateTime64(3, 'UTC')),
@@ -180,7 +181,8 @@ CREATE TABLE IF NOT EXISTS job_folds (
             time DateTime64(3, 'UTC'), event String, from_state String, to_state String, accepted Bool,
             inferred Bool, source String, detail String
         ))
-    )) CODEC(ZSTD(1))
+    )) CODEC(ZSTD(1)),
+    INDEX by_time (first_time, last_time) TYPE minmax
 ) ENGINE = ReplacingMergeTree(version) ORDER BY job_id
 SETTINGS index_granularity = 512;
 
@@ -207,7 +209,8 @@ CREATE TABLE IF NOT EXISTS node_buckets (
         time DateTime64(3, 'UTC'), last_time DateTime64(3, 'UTC'), since Nullable(DateTime64(3, 'UTC')),
         count UInt64, origin String, signature String, category String, severity String, role String,
         cause String, summary String, message String, action String, program String, code Nullable(UInt32),
-        gpu Nullable(UInt16), gpu_uuid String, pci String, subject String, job String, waited Nullable(UInt32)
+        gpu Nullable(UInt16), gpu_uuid String, pci String, subject String, job String, waited Nullable(UInt32),
+        shared Bool
     )) CODEC(ZSTD(1))
 ) ENGINE = ReplacingMergeTree(version) PARTITION BY intDiv(bucket, 2419200)
 ORDER BY (intDiv(bucket, 86400), host, origin, bucket, cluster)
@@ -268,8 +271,8 @@ CREATE TABLE IF NOT EXISTS job_results (
             cause String, blame String, confidence String, summary String, next_step String,
             culprit_node Nullable(String), culprit_gpu Nullable(UInt16), culprit_gpu_uuid Nullable(String),
             culprit_pci Nullable(String), fault_time Nullable(DateTime64(3, 'UTC')), signature String,
-            stalled_since Nullable(DateTime64(3, 'UTC')), gpu_hours_lost Float64, missing_feeds Array(String),
-            caveats Array(String), corrected_by Nullable(String)
+            stalled_since Nullable(DateTime64(3, 'UTC')), gpu_hours Float64, gpu_hours_lost Float64,
+            missing_feeds Array(String), caveats Array(String), corrected_by Nullable(String)
         ),
         settles_at Nullable(DateTime64(3, 'UTC')),
         evidence Array(Tuple(
@@ -277,18 +280,19 @@ CREATE TABLE IF NOT EXISTS job_results (
             count UInt64, origin String, signature String, category String, severity String, role String,
             cause String, summary String, message String, action String, program String, code Nullable(UInt32),
             gpu Nullable(UInt16), gpu_uuid String, pci String, subject String, job String,
-            waited Nullable(UInt32), node String, section String, phase String, holding String,
+            waited Nullable(UInt32), shared Bool, node String, section String, phase String, holding String,
             recovered Nullable(DateTime64(3, 'UTC')), spread UInt32, rank Nullable(UInt32), ruled_out String
         )),
         gpu_stats Array(Tuple(
             node String, gpu Nullable(UInt16), gpu_uuid String, pci String, holding String, samples UInt64,
             util_mean Nullable(Float64), util_max Nullable(Float64), memory_max_mib Nullable(Float64),
-            power_mean_watts Nullable(Float64), temperature_max Nullable(Float64),
+            power_mean_watts Nullable(Float64), temperature_max_celsius Nullable(Float64),
             clock_mean_mhz Nullable(Float64), energy_joules Nullable(Float64)
         )),
         daily_checks Array(Tuple(
             node String, program String, status String, events UInt64
         ))
-    )) CODEC(ZSTD(1))
+    )) CODEC(ZSTD(1)),
+    INDEX by_time (first_time, last_time) TYPE minmax
 ) ENGINE = ReplacingMergeTree(version) ORDER BY job_id
 SETTINGS index_granularity = 512;
