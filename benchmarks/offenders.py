@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import mean
 
-from jobtrail.rca.offenders import rank_offenders
+from jobtrail.reports.offenders import rank_offenders
 from jobtrail.store.fleet import NodeFault
 
 SERVERS = 400

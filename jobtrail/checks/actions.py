@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from jobtrail.collect.slurm import slurm
+from jobtrail.clients.slurm import slurm
 from jobtrail.schemas.checks import DONE, Action, NodeAction
 from jobtrail.schemas.errors import InputError, SlurmError
 from jobtrail.schemas.hosts import expand_hosts

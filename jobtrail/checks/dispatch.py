@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from jobtrail.collect.slurm import slurm
+from jobtrail.clients.slurm import slurm
 from jobtrail.schemas.checks import CheckRun
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.hosts import expand_hosts, host_key

@@ -1,5 +1,6 @@
 """Compares captured switch and NIC settings with the intended state, item by item."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
@@ -31,16 +32,18 @@ class Intended(Strict):
 
 
 def _load(path: Path) -> Any:
-    """JSON is YAML too. Every value stays text, so that `off` and `0x7fff` read as they were written."""
+    """Every value stays text, so that `off` and `0x7fff` read as they were written."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES // 2**20} MiB")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if path.suffix.lower() not in (".json", ".yaml", ".yml") and not text.lstrip().startswith(("{", "[")):
-        return _key_values(text)
     try:
-        return yaml.load(text.replace("\t", " "), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        if path.suffix.lower() in (".yaml", ".yml"):
+            return yaml.load(text, yaml.BaseLoader)
+        if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[")):
+            return json.loads(text, parse_int=str, parse_float=str)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON or YAML: {' '.join(str(error).split())[:200]}") from None
+    return _key_values(text)
 
 
 def _key_values(text: str) -> dict[str, str]:
@@ -63,7 +66,11 @@ def flatten(value: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
                 flatten(item.get("set", {}), "") if is_nvue else flatten(item, f"{prefix}.{position}".lstrip("."))
             )
     elif prefix:
-        yield prefix.lower(), ", ".join(sorted(value)) if isinstance(value, list) else value or ""
+        yield prefix.lower(), ", ".join(sorted(map(_text, value))) if isinstance(value, list) else _text(value)
+
+
+def _text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else value or ""
 
 
 def read_capture(path: Path) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from jobtrail.health.episodes import closes
 from jobtrail.schemas.checks import CheckRun, Result
 from jobtrail.schemas.health import HealthEvent, Role, Severity
 from jobtrail.store.checks import Observed
@@ -44,10 +45,7 @@ def observed_runs(observed: Sequence[Observed]) -> Iterator[CheckRun]:
 
 def _run(name: str, host: str, feeds: list[Observed], events: list[HealthEvent]) -> CheckRun:
     def is_open(event: HealthEvent) -> bool:
-        closed = any(
-            e.role is Role.RECOVERY and e.last_time >= event.last_time and e.subject in ("", event.subject)
-            for e in events
-        )
+        closed = any(closes(other, event) for other in events)
         return (
             event.severity is not Severity.INFO
             and event.role not in (Role.APPLICATION, Role.CONSEQUENCE)

@@ -84,7 +84,7 @@ def _nccl(output: str, command: str) -> Reading:
     return Reading(
         Result.HEALTHY if is_right else Result.FAILED,
         summary if is_right else f"{wrong[1]} wrong values in {summary}",
-        {"busbw_gbps": bandwidth, "average_busbw_gbps": float(average[1])},
+        {"busbw_gb_per_second": bandwidth, "average_busbw_gb_per_second": float(average[1])},
         ranks[0][1] if ranks else "",
         size,
     )
@@ -98,7 +98,7 @@ def _fio(output: str, _command: str) -> Reading:
         )
     for direction in ("read", "write"):
         if done := [job[direction] for job in jobs if job.get(direction, {}).get("io_bytes")]:
-            measurements[f"{direction}_mibps"] = round(sum(one["bw"] for one in done) / 1024, 1)
+            measurements[f"{direction}_mib_per_second"] = round(sum(one["bw"] for one in done) / 1024, 1)
             measurements[f"{direction}_iops"] = round(sum(one["iops"] for one in done), 1)
     return (
         Reading(Result.HEALTHY, _listed(measurements), measurements)

@@ -33,9 +33,9 @@ def record(message: CheckMessage, settings: Settings, *, to_kafka: bool, to_sysl
         syslog.openlog("jobtrail", facility=syslog.LOG_DAEMON)
         syslog.syslog(syslog.LOG_INFO, text)
     elif to_kafka:
-        from jobtrail.ingest.broker import publish
+        from jobtrail.clients.kafka import publish
 
-        asyncio.run(publish(settings.kafka, settings.collect.topic, [text.encode()]))
+        asyncio.run(publish(settings.kafka, settings.kafka.events_topic, [text.encode()]))
     else:
         from jobtrail.ingest.files import ingest_file
         from jobtrail.ingest.pipeline import Pipeline

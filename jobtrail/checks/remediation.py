@@ -128,7 +128,7 @@ def survey(database: Database, settings: Settings, queries: SlurmQueries, now: d
         if not run.shared and run.cluster in ("", queries.cluster)
     ]
     runs = [run for run in runs if run.check not in settings.checks or not settings.checks[run.check].shared]
-    site = settings.remediation.link.rstrip("/")
+    site = settings.web.public_url.rstrip("/")
     triggers = [
         Trigger(
             f"{run.check}/{run.host}/{run.time.timestamp()}",
@@ -158,7 +158,7 @@ def _verdicts(database: Database, settings: Settings, cluster: str, now: datetim
     for row in listings.list_jobs(database, recent, JobFilter(cause=Blame.INFRASTRUCTURE)):
         is_hardware = row["confidence"] == Confidence.HIGH and row["culprit_node"] and row["cause"] != Cause.NODE_LOST
         if is_hardware and row["fault_time"] and row["cluster"] in ("", cluster):
-            link = f"{settings.remediation.link.rstrip('/')}/?jobIdList={row['job_id']}"
+            link = f"{settings.web.public_url.rstrip('/')}/?jobIdList={row['job_id']}"
             reason = f"{row['cause']} fault in job {row['job_id']}: {row['summary'][:200]} {link}"
             host = host_key(row["culprit_node"], settings.keep_domain)
             yield Trigger(f"{row['attempt_id']}/{host}", host, datetime.fromisoformat(row["fault_time"]), reason)

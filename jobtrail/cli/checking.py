@@ -108,7 +108,7 @@ def run(
     # --db wins over a broker that only the configuration names.
     record(message, settings, to_kafka=bool(kafka or (settings.kafka.brokers and not db)), to_syslog=syslog)
     if as_json:
-        print_json(message.model_dump(mode="json", by_alias=True))
+        print_json(message.model_dump(mode="json"))
     else:
         say(f"{message.result}: {message.summary}")
     if message.result is not Result.HEALTHY:

@@ -23,7 +23,7 @@ def collect(
     from jobtrail.schemas.settings import load_settings
 
     settings = load_settings(
-        config, db=db, kafka={"brokers": kafka}, collect={"topic": topic, "interval_seconds": interval}
+        config, db=db, kafka={"brokers": kafka, "events_topic": topic}, collect={"interval_seconds": interval}
     )
     asyncio.run(Collector(settings).run(once))
 

@@ -26,7 +26,7 @@ def demo(
     from jobtrail.cli.explain_view import print_story
     from jobtrail.cli.listing import print_jobs
     from jobtrail.demo import feeds
-    from jobtrail.rca.story import read_story
+    from jobtrail.reports.story import read_story
     from jobtrail.schemas.verdicts import Blame
     from jobtrail.service.run import run_service
     from jobtrail.store.listings import JobFilter, Selection, latest_jobs

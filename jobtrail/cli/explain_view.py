@@ -7,13 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from jobtrail.cli.terminal import cell, clock, console, say
-from jobtrail.rca.story import Chapter
-from jobtrail.rca.timeline import headline
-from jobtrail.schemas.health import Cause, Severity
+from jobtrail.reports.story import Chapter
+from jobtrail.reports.timeline import headline
+from jobtrail.schemas.health import Cause
 from jobtrail.schemas.hosts import fold_hosts
 from jobtrail.schemas.text import printable
 from jobtrail.schemas.times import spell_duration
-from jobtrail.schemas.verdicts import AttemptResult, Blame, CheckStatus, Evidence, Phase, Verdict
+from jobtrail.schemas.verdicts import AttemptResult, Blame, CheckStatus, Evidence, Verdict
 
 _LINES = 5
 _BLAME_STYLES = {Blame.INFRASTRUCTURE: "bold red", Blame.NONE: "bold green", Blame.UNKNOWN: "bold yellow"}
@@ -101,16 +101,8 @@ def _listed(evidence: list[Evidence], zone: tzinfo, everything: bool) -> list[st
     for item in evidence:
         alike.setdefault((item.summary, item.ruled_out), []).append(item)
 
-    def weight(group: list[Evidence]) -> tuple[float, bool, int]:
-        return (
-            min(item.rank or float("inf") for item in group),
-            group[0].phase is not Phase.DURING,
-            list(Severity).index(group[0].severity),
-        )
-
-    shown = sorted(
-        sorted(alike.values(), key=weight)[: None if everything else _LINES], key=lambda group: group[0].time
-    )
+    by_weight = sorted(alike.values(), key=lambda group: min(item.weight for item in group))
+    shown = sorted(by_weight[: None if everything else _LINES], key=lambda group: group[0].time)
     lines: list[str | Text] = [_line(group, zone) for group in shown]
     return lines + ([f"and {len(alike) - len(shown)} more: see --all"] if len(alike) > len(shown) else [])
 

@@ -1,4 +1,4 @@
-"""The commands that take data in: run, ingest and demo."""
+"""The commands that take data in: run and ingest."""
 
 import sys
 from contextlib import ExitStack

@@ -16,7 +16,7 @@ def incidents(
     config: Config = None,
 ) -> None:
     """List infrastructure faults, each with the jobs and users that it hit and the GPU-hours lost."""
-    from jobtrail.rca.fleet import list_incidents
+    from jobtrail.reports.fleet import list_incidents
 
     with session(db, config) as here:
         selection = here.select(job, since, until, limit, as_json)
@@ -47,7 +47,7 @@ def report(
     config: Config = None,
 ) -> None:
     """Show the fleet's reliability: outcomes, lost GPU-hours, failure rate, MTTF, goodput and the worst nodes."""
-    from jobtrail.rca.fleet import build_report
+    from jobtrail.reports.fleet import build_report
 
     with session(db, config) as here:
         selection = here.select(

@@ -26,10 +26,10 @@ def explain(
 ) -> None:
     """Say why a job ended or hung: the cause, the node, the GPU and the evidence."""
     from jobtrail.cli.explain_view import print_story
-    from jobtrail.rca.story import read_story
-    from jobtrail.rca.timeline import attempt_records
+    from jobtrail.reports.story import read_story
+    from jobtrail.reports.timeline import attempt_records
 
-    with session(db, config, timezone=timezone) as here:
+    with session(db, config, display_timezone=timezone) as here:
         story = read_story(here.database, job, cluster)
     if as_json:
         return print_json(attempt_records(story))
@@ -55,7 +55,7 @@ def correct(
     """Overrule a verdict. The correction outlives new evidence and rebuilds."""
     from jobtrail.cli.explain_view import print_story
     from jobtrail.rca.correlator import Correlator
-    from jobtrail.rca.story import read_story
+    from jobtrail.reports.story import read_story
     from jobtrail.schemas.facts import MarkKind
     from jobtrail.store import facts, marks
 
@@ -91,8 +91,8 @@ def gpu_stats(
 ) -> None:
     """Show utilisation, memory and energy for each GPU of a job."""
     from jobtrail.rca.stats_files import write_gpu_stats
-    from jobtrail.rca.story import read_story
-    from jobtrail.rca.timeline import gpu_stat_rows
+    from jobtrail.reports.story import read_story
+    from jobtrail.reports.timeline import gpu_stat_rows
 
     with session(db, config) as here:
         story = read_story(here.database, job, cluster)
@@ -132,10 +132,10 @@ def timeline(
     config: Config = None,
 ) -> None:
     """Export a job's post-mortem: its transitions, node state changes, evidence and verdicts."""
-    from jobtrail.rca.story import read_story
+    from jobtrail.reports.story import read_story
     from jobtrail.web.render import export_timeline
 
-    with session(db, config, timezone=timezone) as here:
+    with session(db, config, display_timezone=timezone) as here:
         text = export_timeline(
             here.database, here.settings, read_story(here.database, job, cluster), output_format.lower()
         )

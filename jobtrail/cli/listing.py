@@ -148,7 +148,7 @@ def events(
 
 def status(as_json: Json = False, db: Db = None, config: Config = None) -> None:
     """Telemetry Health: what has arrived from each feed, and what is wrong."""
-    from jobtrail.rca.status import read_status
+    from jobtrail.reports.status import read_status
 
     with session(db, config) as here:
         found = read_status(here.database, datetime.now(UTC))

@@ -22,7 +22,7 @@ Reason = Annotated[str, typer.Option(help="Why")]
 
 
 def remediate(
-    every: Annotated[
+    interval: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=1, help="Keep running. Default: one pass")
     ] = None,
     as_json: Json = False,
@@ -34,12 +34,12 @@ def remediate(
         try:
             _remediate_once(as_json, db, config)
         except (SlurmError, StoreError) as error:
-            if every is None:
+            if interval is None:
                 raise
             log.warning("will try again", error=str(error))
-        if every is None:
+        if interval is None:
             return
-        time.sleep(every)
+        time.sleep(interval)
 
 
 def _remediate_once(as_json: bool, db: str | None, config: Path | None) -> None:

@@ -32,10 +32,10 @@ def validate(
     sbatch: Annotated[
         list[str] | None, typer.Option(metavar="OPTION", help="With --submit: such as --sbatch=--partition=gpu")
     ] = None,
-    wait: Annotated[
+    wait_minutes: Annotated[
         float, typer.Option(metavar="MINUTES", min=0, help="With --submit: how long to wait for the jobs")
     ] = 30,
-    settle: Annotated[
+    settle_seconds: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="With --submit: then wait for late logs")
     ] = 60,
     acceptance: Annotated[bool, typer.Option("--acceptance", help="Add the NHC and fabric gates")] = False,
@@ -62,8 +62,8 @@ def validate(
             baseline = pack.baseline_pages(here.database, here.settings)
         job_ids = submitting.submit_references(scripts or submitting.SCRIPTS, sbatch or ())
         warn(f"Submitted jobs {job_ids[0]} and {job_ids[1]}. Waiting for them to end.", "")
-        submitting.wait_for(job_ids, lambda: open_database(here.settings.db.get_secret_value()), wait * 60)
-        time.sleep(settle)
+        submitting.wait_for(job_ids, lambda: open_database(here.settings.db.get_secret_value()), wait_minutes * 60)
+        time.sleep(settle_seconds)
         references = list(map(str, job_ids))
     folder = out or user_data_path("jobtrail") / "evidence" / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
     with session(db, config) as here:

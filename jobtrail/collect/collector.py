@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 
 import structlog
 
+from jobtrail.clients.kafka import publish
 from jobtrail.collect.changes import Changes
 from jobtrail.collect.queries import SlurmQueries
-from jobtrail.ingest.broker import publish
 from jobtrail.schemas.errors import BrokerError, SlurmError
 from jobtrail.schemas.feed import FeedMessage, Heartbeat
 from jobtrail.schemas.settings import Settings
@@ -80,7 +80,7 @@ class Collector:
 
     async def _publish(self) -> None:
         if self._waiting and self._settings.kafka.brokers:
-            await publish(self._settings.kafka, self._timing.topic, self._waiting)
+            await publish(self._settings.kafka, self._settings.kafka.events_topic, self._waiting)
         else:
             sys.stdout.buffer.writelines(message + b"\n" for message in self._waiting)
             sys.stdout.flush()

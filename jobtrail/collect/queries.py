@@ -6,7 +6,7 @@ from datetime import datetime
 
 import structlog
 
-from jobtrail.collect.slurm import slurm
+from jobtrail.clients.slurm import slurm
 from jobtrail.ingest.decoder import Decoder
 from jobtrail.ingest.files import read_batches
 from jobtrail.ingest.formats.slurm_records import SACCT_FIELDS

@@ -7,7 +7,6 @@ import json
 from pathlib import Path
 
 from jobtrail.demo import simulated
-from jobtrail.ingest import broker
 from jobtrail.ingest.files import ingest_file
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import KafkaSettings, NotifySettings, Settings, SourceOptions
@@ -54,7 +53,7 @@ def load(database: Database, settings: Settings, brokers: str | None) -> None:
     if brokers:
         kafka = settings.kafka.model_copy(update={"brokers": brokers, "topics": list(topics), "group": "jobtrail-demo"})
         for topic, lines in topics.items():
-            asyncio.run(broker.publish(kafka, topic, map(str.encode, lines)))
+            asyncio.run(kafka.publish(kafka, topic, map(str.encode, lines)))
         own = own.model_copy(update={"kafka": kafka})
     else:
         pipeline = Pipeline(database, own)

@@ -1,11 +1,11 @@
-"""Joins repeats of one event into an episode, so that a flood is one event with a count."""
+"""Joins repeats of one event into an episode, so that a flood is one event with a count, and says what ends one."""
 
 from collections.abc import Iterable
 from datetime import timedelta
 
 from msgspec.structs import replace
 
-from jobtrail.schemas.health import HealthEvent
+from jobtrail.schemas.health import HealthEvent, Origin, Role
 
 # The health_events view joins episodes across buckets by the same gap and the same identity.
 EPISODE_GAP = timedelta(seconds=120)
@@ -30,3 +30,11 @@ def join_episodes(events: Iterable[HealthEvent]) -> list[HealthEvent]:
             open_episode[identity(event)] = len(episodes)
             episodes.append(event)
     return episodes
+
+
+def closes(recovery: HealthEvent, fault: HealthEvent) -> bool:
+    if recovery.role is not Role.RECOVERY or recovery.last_time < fault.last_time:
+        return False
+    if recovery.origin is Origin.SCHEDULER:
+        return fault.origin is Origin.SCHEDULER
+    return recovery.category == fault.category and recovery.subject in ("", fault.subject)

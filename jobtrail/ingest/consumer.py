@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import IllegalStateError, KafkaError
 
-from jobtrail.ingest.broker import broker_error, connection_options
+from jobtrail.clients.kafka import broker_error, connection_options
 from jobtrail.ingest.lane import Lane
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.errors import BrokerError, InputError, StoreError

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from jobtrail.health.rules import Rules
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch
-from jobtrail.ingest.formats.base import Format
+from jobtrail.ingest.formats.base import Format, unterminated
 from jobtrail.ingest.formats.registry import format_named, recognise
 from jobtrail.ingest.output import BAD_DATA, Output
 from jobtrail.schemas.errors import InputError
@@ -65,6 +65,9 @@ def _decode_each(current: Format | None, indices: Sequence[int], out: Output) ->
         if not payload or payload.isspace():
             out.skip(EMPTY)
             continue
+        payload = unterminated(payload)
+        if current and current.lenient and not out.options.format:
+            current = None
         error = _attempt(current, payload, out) if current else None
         if (error or not current) and not out.options.format:
             owner = recognise(payload, out.options)
@@ -96,7 +99,7 @@ def _why_unrecognised(payload: bytes) -> str:
     if not payload.lstrip().startswith((b"{", b'["', b"[{", b"[[")):
         return "not in any format that jobtrail reads"
     try:
-        msgspec.json.decode(payload.rstrip(b"\0"))
+        msgspec.json.decode(payload)
     except RecursionError:
         return "the JSON is nested too deeply"
     except ValueError as error:

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+import msgspec
+
 from jobtrail.ingest.batch import Batch
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.facts import DeadLetter, Facts
-from jobtrail.schemas.settings import SourceOptions
+from jobtrail.schemas.settings import SourceOptions, validated
 from jobtrail.store.facts import read_dead_letters, resolve_dead_letters
 
 _PAGE = 1000
@@ -37,8 +39,12 @@ def replay(pipeline: Pipeline, origin: str | None, overrides: dict[str, Any]) ->
 
 def _batch(letters: list[DeadLetter], pipeline: Pipeline, overrides: dict[str, Any]) -> Batch:
     first = letters[0]
-    configured = pipeline.settings.topics.get(first.origin, SourceOptions()).model_dump(exclude_defaults=True)
-    options = SourceOptions.model_validate_json(first.options).model_copy(update=configured | overrides)
+    configured = pipeline.settings.topic_options(first.origin).model_dump(exclude_defaults=True)
+    then = msgspec.json.decode(first.options)
+    if "timezone" in then and first.source.startswith("file:"):
+        # A file's zone was given for that file.
+        configured.pop("timezone", None)
+    options = validated(SourceOptions, then | configured | overrides, "bad option")
     sent = [round(letter.sent.timestamp() * 1000) if letter.sent else 0 for letter in letters]
     payloads, positions = [letter.payload for letter in letters], [letter.position for letter in letters]
     return Batch(first.source, first.origin, first.partition, options, payloads, positions, sent)

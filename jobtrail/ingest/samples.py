@@ -1,5 +1,6 @@
 """What every metric format ends in: labels become a device, and names and values become our metrics."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,8 +25,10 @@ LABELS = HOST_LABELS + DEVICE_LABELS
 _LOCAL = ("", "localhost", "localhost.localdomain", "127.0.0.1", "::1", "0.0.0.0")
 # DCGM's markers for "no value" as an int32, a double and a double made a percentage. The int64 one is out of range.
 _BLANKS = [blank + offset for blank in (2147483632.0, 140737488355328.0) for offset in range(4)]
+_WORDS = {"yes": 1.0, "active": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "not active": 0.0, "false": 0.0, "f": 0.0}
 
 UNKNOWN_METRIC = "a metric that metrics.toml does not list"
+NOT_A_LEVEL = "a delta, a set or a distribution"
 NO_VALUE = "a blank, stale or impossible value"
 
 
@@ -38,6 +41,14 @@ class Device(NamedTuple):
     pci: str
     part: str
     hpc_job: str
+
+
+def number_in(value: Any) -> float:
+    """NaN, which is skipped and counted, for what is neither a number nor a yes or no."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return _WORDS.get(str(value).lower(), math.nan)
 
 
 def device_of(labels: Mapping[str, Any], keep_domain: bool, host_label: str | None = None) -> Device:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import asdict, replace
 
-from jobtrail.health.episodes import join_episodes
+from jobtrail.health.episodes import closes, join_episodes
 from jobtrail.rca import metric_findings
 from jobtrail.rca.metric_findings import Stop, moment
 from jobtrail.rca.node_view import LOOK_BEHIND, NodeView
@@ -80,16 +80,8 @@ def _node_evidence(view: NodeView) -> Iterator[Evidence]:
     recoveries = [event for event in events if event.role is Role.RECOVERY]
     for event in events:
         if event.role is not Role.RECOVERY:
-            answers = (
-                other.last_time for other in recoveries if other.last_time >= event.last_time and _closes(other, event)
-            )
+            answers = (other.last_time for other in recoveries if closes(other, event))
             yield replace(as_evidence(view, event), recovered=min(answers, default=None))
-
-
-def _closes(recovery: HealthEvent, fault: HealthEvent) -> bool:
-    if recovery.origin is Origin.SCHEDULER:
-        return fault.origin is Origin.SCHEDULER
-    return recovery.category == fault.category and recovery.subject in ("", fault.subject)
 
 
 def as_evidence(view: NodeView, event: HealthEvent) -> Evidence:

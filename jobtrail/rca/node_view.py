@@ -108,7 +108,7 @@ class NodeView:
             return Holding.HELD if labels & self._own_labels else Holding.OTHER
         if self.holds_whole_node:
             return Holding.HELD
-        # Slurm's index is a device file's number, which need not be the driver's.
+        # Without NVML autodetection Slurm's index is a device file's number, which need not be the driver's.
         if self.allocation.gpu_indices and index is not None:
             return Holding.BY_INDEX if index in self.allocation.gpu_indices else Holding.OTHER
         if labels and labels & {str(other.job_id) for other in self.neighbours}:

@@ -9,7 +9,7 @@ from jobtrail.health.rules import Rules
 from jobtrail.rca.case import Case, daily_checks, gpu_stats
 from jobtrail.rca.gather import Gathered, gather
 from jobtrail.rca.verdict import judge
-from jobtrail.schemas.health import Cause, Severity
+from jobtrail.schemas.health import Cause
 from jobtrail.schemas.jobs import Attempt, JobFold
 from jobtrail.schemas.verdicts import (
     AttemptResult,
@@ -18,7 +18,6 @@ from jobtrail.schemas.verdicts import (
     Evidence,
     Feed,
     JobResult,
-    Phase,
     Verdict,
     blame_for,
 )
@@ -72,11 +71,8 @@ def _result(gathered: Gathered, correction: Correction | None) -> AttemptResult:
 
 
 def _weightiest(evidence: list[Evidence]) -> tuple[Evidence, ...]:
-    def weight(position: int) -> tuple[float, bool, int]:
-        item = evidence[position]
-        return item.rank or float("inf"), item.phase is not Phase.DURING, list(Severity).index(item.severity)
-
-    return tuple(evidence[position] for position in sorted(sorted(range(len(evidence)), key=weight)[:MAX_EVIDENCE]))
+    by_weight = sorted(range(len(evidence)), key=lambda position: evidence[position].weight)
+    return tuple(evidence[position] for position in sorted(by_weight[:MAX_EVIDENCE]))
 
 
 def _corrected_attempt(fold: JobFold, correction: Correction) -> str | None:

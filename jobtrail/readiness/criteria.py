@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from jobtrail.health.reasons import read_reason
 from jobtrail.health.rules import Rules
-from jobtrail.rca.fleet import FAILED_STATES
-from jobtrail.rca.story import Chapter, read_story
+from jobtrail.reports.fleet import FAILED_STATES
+from jobtrail.reports.story import Chapter, read_story
 from jobtrail.schemas.errors import NotFoundError
 from jobtrail.schemas.health import Cause
 from jobtrail.schemas.hosts import fold_hosts, host_key

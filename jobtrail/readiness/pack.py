@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from jobtrail.rca.exports import markdown_text
 from jobtrail.readiness.criteria import Criterion, Review, criterion
+from jobtrail.reports.exports import markdown_text
 from jobtrail.schemas.settings import Settings
 from jobtrail.store.database import Database
 from jobtrail.web import pages

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from jobtrail.collect.slurm import slurm
+from jobtrail.clients.slurm import slurm
 from jobtrail.store import derived
 from jobtrail.store.database import Database
 

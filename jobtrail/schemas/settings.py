@@ -73,6 +73,7 @@ class KafkaSettings(Strict):
     brokers: str | None = None
     topics: list[str] = []
     group: str = "jobtrail"
+    events_topic: str = "jobtrail-events"
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     username: str | None = None
@@ -95,7 +96,6 @@ class RetentionSettings(Strict):
 
 
 class CollectSettings(Strict):
-    topic: str = "jobtrail-events"
     interval_seconds: float = Field(default=30, gt=0)
     snapshot_seconds: float = Field(default=3600, gt=0)
     accounting_seconds: float = Field(default=300, gt=0)
@@ -138,7 +138,6 @@ class RemediationSettings(Strict):
     max_per_hour: int = Field(default=4, ge=0)
     max_age_minutes: float = Field(default=30, gt=0, le=10**6)
     repair_hook: list[str] = []
-    link: str = "http://127.0.0.1:8471"
 
 
 class WebSettings(Strict):
@@ -147,6 +146,7 @@ class WebSettings(Strict):
     token: SecretStr | None = None
     proxy_authenticates: bool = False
     allowed_hosts: list[str] = []
+    public_url: str = "http://127.0.0.1:8471"
 
 
 class NotifySettings(Strict):
@@ -164,10 +164,11 @@ class Settings(BaseSettings):
 
     db: SecretStr = Field(default_factory=lambda: SecretStr(str(user_data_path("jobtrail") / "db")))
     timezone: ZoneName | None = None
+    display_timezone: ZoneName | None = None
     keep_domain: bool = False
     restart_after_cancel: bool = False
     look_ahead_minutes: float = Field(default=15, ge=0, le=1440)
-    running_job_seconds: float = Field(default=30, ge=0)
+    running_job_interval_seconds: float = Field(default=30, ge=0)
     signature_files: list[Path] = []
     metric_files: list[Path] = []
     gpu_stats_dir: Path | None = None
@@ -185,7 +186,8 @@ class Settings(BaseSettings):
     @property
     def display_zone(self) -> tzinfo:
         """The zone in which times are shown, and typed."""
-        return zone_named(self.timezone) if self.timezone else get_localzone()
+        name = self.display_timezone or self.timezone
+        return zone_named(name) if name else get_localzone()
 
     def topic_options(self, topic: str) -> SourceOptions:
         options = self.topics.get(topic, SourceOptions())

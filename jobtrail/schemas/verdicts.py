@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from jobtrail.schemas.health import Cause, HealthEvent
+from jobtrail.schemas.health import Cause, HealthEvent, Severity
 
 
 class Blame(StrEnum):
@@ -88,6 +88,11 @@ class Evidence(HealthEvent, frozen=True, kw_only=True):
     # Set by the verdict: 1 is the cause, higher ranks support it, and `ruled_out` says why it is not the cause.
     rank: int | None = None
     ruled_out: str = ""
+
+    @property
+    def weight(self) -> tuple[float, bool, int]:
+        """Sorts the weightiest first."""
+        return self.rank or float("inf"), self.phase is not Phase.DURING, list(Severity).index(self.severity)
 
 
 class GpuStats(Struct, frozen=True, kw_only=True):

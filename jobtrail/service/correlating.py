@@ -46,7 +46,7 @@ class CorrelatorLoop:
             _Timer((MarkKind.NODES, *JOB_KINDS), 0.1, rest=0),
             _Timer((MarkKind.LOGS,), 0.5, rest=1),
             _Timer((MarkKind.SAMPLES,), 2),
-            _Timer((MarkKind.RUNNING,), settings.running_job_seconds),
+            _Timer((MarkKind.RUNNING,), settings.running_job_interval_seconds),
         ]
 
     def run(self) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import httpx
 import structlog
 
-from jobtrail.ingest.broker import open_producer
+from jobtrail.clients.kafka import open_producer
 from jobtrail.schemas.errors import BrokerError, StoreError
 from jobtrail.schemas.settings import Settings
 from jobtrail.store import outbox

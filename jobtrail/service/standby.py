@@ -10,7 +10,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from jobtrail.ingest.broker import broker_error, connection_options
+from jobtrail.clients.kafka import broker_error, connection_options
 from jobtrail.schemas.settings import Settings
 
 log = structlog.get_logger()

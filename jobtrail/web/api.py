@@ -9,10 +9,10 @@ from fastapi import APIRouter, Depends, Query, Response
 from pydantic import AwareDatetime
 
 from jobtrail.checks.registry import read_registry, summary_rows
-from jobtrail.rca import fleet
-from jobtrail.rca.status import read_status
-from jobtrail.rca.story import read_story
-from jobtrail.rca.timeline import attempt_records, gpu_stat_rows
+from jobtrail.reports import fleet
+from jobtrail.reports.status import read_status
+from jobtrail.reports.story import read_story
+from jobtrail.reports.timeline import attempt_records, gpu_stat_rows
 from jobtrail.schemas.health import Severity
 from jobtrail.schemas.hosts import host_key
 from jobtrail.schemas.settings import Settings, zone_named
@@ -33,14 +33,28 @@ def json_response(value: object) -> Response:
 def api_router(database: Database, settings: Settings) -> APIRouter:
     router = APIRouter(prefix="/api/v1")
 
-    def selection(
-        job_id_list: Annotated[str, Query(alias="jobIdList", description="Job ids, separated by commas")] = "",
-        since: Time = None,
-        until: Time = None,
+    def period(since: Time = None, until: Time = None) -> Selection:
+        return Selection((), since, until)
+
+    def page(
         limit: Annotated[int, Query(ge=1, le=MAX_ROWS, description="The newest rows are kept")] = MAX_ROWS,
         offset: Annotated[int, Query(ge=0, le=2**31, description="How many of the newest rows to pass over")] = 0,
     ) -> Selection:
-        return Selection(listings.resolve_jobs(database, [job_id_list]), since, until, limit, offset)
+        return Selection(limit=limit, offset=offset)
+
+    Period = Annotated[Selection, Depends(period)]
+    Page = Annotated[Selection, Depends(page)]
+
+    def of_jobs(
+        within: Period,
+        job_id_list: Annotated[str, Query(alias="jobIdList", description="Job ids, separated by commas")] = "",
+    ) -> Selection:
+        return replace(within, job_ids=listings.resolve_jobs(database, [job_id_list]))
+
+    Unpaged = Annotated[Selection, Depends(of_jobs)]
+
+    def selection(unpaged: Unpaged, rows: Page) -> Selection:
+        return replace(unpaged, limit=rows.limit, offset=rows.offset)
 
     Selected = Annotated[Selection, Depends(selection)]
 
@@ -81,7 +95,7 @@ def api_router(database: Database, settings: Settings) -> APIRouter:
     ) -> Response:
         """As `jobtrail timeline`."""
         story, (media_type, ending) = read_story(database, job, cluster), TIMELINE_FORMATS[kind]
-        shown = settings.model_copy(update={"timezone": zone_named(timezone).key}) if timezone else settings
+        shown = settings.model_copy(update={"display_timezone": zone_named(timezone).key}) if timezone else settings
         download = {"Content-Disposition": f'attachment; filename="job-{story[0].attempt.job_id}.{ending}"'}
         return Response(export_timeline(database, shown, story, kind), media_type=media_type, headers=download)
 
@@ -107,17 +121,19 @@ def api_router(database: Database, settings: Settings) -> APIRouter:
         return json_response(fleet.list_incidents(database, selected))
 
     @router.get("/report")
-    def report(selected: Selected) -> Response:
+    def report(selected: Unpaged) -> Response:
         """As `jobtrail report --json`."""
-        return json_response(fleet.build_report(database, selected, settings.keep_domain))
+        return json_response(fleet.build_report(database, replace(selected, limit=MAX_ROWS), settings.keep_domain))
 
     @router.get("/dead-letters")
-    def dead_letters(selected: Selected) -> Response:
+    def dead_letters(within: Period, rows: Page) -> Response:
         """As `jobtrail dead-letters --json`."""
-        return json_response(listings.list_dead_letters(database, replace(selected, job_ids=())))
+        return json_response(
+            listings.list_dead_letters(database, replace(within, limit=rows.limit, offset=rows.offset))
+        )
 
     @router.get("/checks")
-    def checks(selected: Selected) -> Response:
+    def checks(selected: Unpaged) -> Response:
         """As `jobtrail checks --json`."""
         return json_response(summary_rows(read_registry(database, settings, selected, datetime.now(UTC))))
 

@@ -9,8 +9,8 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from jobtrail.rca.status import read_status
-from jobtrail.rca.story import read_story
+from jobtrail.reports.status import read_status
+from jobtrail.reports.story import read_story
 from jobtrail.schemas.errors import InputError, NotFoundError, StoreError
 from jobtrail.schemas.settings import Settings
 from jobtrail.store import progress

@@ -7,7 +7,7 @@ from html import escape
 from textwrap import wrap
 from typing import Any
 
-from jobtrail.rca.story import Chapter
+from jobtrail.reports.story import Chapter
 from jobtrail.schemas.health import Cause, Severity
 from jobtrail.schemas.verdicts import Phase
 from jobtrail.store import panels

@@ -6,7 +6,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from jobtrail.rca.status import Status
+from jobtrail.reports.status import Status
 
 _COUNTS = (
     "slurm_records",

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from jobtrail.checks.registry import graded_history, read_registry
-from jobtrail.rca import fleet
-from jobtrail.rca.status import read_status
-from jobtrail.rca.story import read_story
+from jobtrail.reports import fleet
+from jobtrail.reports.status import read_status
+from jobtrail.reports.story import read_story
 from jobtrail.schemas.errors import NotFoundError
 from jobtrail.schemas.hosts import host_key
 from jobtrail.schemas.jobs import JobState
@@ -200,7 +200,7 @@ class Page(NamedTuple):
 
 
 JOB_RCA = Page("/", "Job RCA", job_rca)
-CLUSTER_HEALTH = Page("/health", "Cluster Health", cluster_health)
+CLUSTER_HEALTH = Page("/cluster", "Cluster Health", cluster_health)
 SLURM = Page("/slurm", "Slurm", slurm)
 TELEMETRY_HEALTH = Page("/telemetry", "Telemetry Health", telemetry_health)
 NAVIGATION = (

@@ -13,9 +13,9 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from jobtrail.rca import exports
-from jobtrail.rca.story import Chapter
-from jobtrail.rca.timeline import entries, headline
+from jobtrail.reports import exports
+from jobtrail.reports.story import Chapter
+from jobtrail.reports.timeline import entries, headline
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.hosts import fold_hosts
 from jobtrail.schemas.settings import Settings

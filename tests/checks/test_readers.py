@@ -61,7 +61,7 @@ def test_a_truncated_run_is_failed_wherever_it_was_cut(output):
         (NCCL.replace("0 OK", "3 FAILED"), 0, "Failed", "3 wrong values"),
         (NCCL.replace("     sum", ""), 0, "Healthy", "341.25 GB/s"),
         (NCCL, 1, "Failed", "exit status 1"),
-        (f"note: both iodepth and sync are set\n{FIO}", 0, "Healthy", "read_mibps 2000"),
+        (f"note: both iodepth and sync are set\n{FIO}", 0, "Healthy", "read_mib_per_second 2000"),
         ("ERROR:  nhc:  Health check failed:  check_fs_mount:  /x not mounted", 1, "Failed", "check_fs_mount: /x"),
         ('step 9\n{"train": {"tokens_per_second": 5e3}}', 0, "Healthy", "train.tokens_per_second 5000"),
         ("DISK WARNING | used=91%", 1, "Degraded", "DISK WARNING"),

@@ -20,7 +20,7 @@ def test_pending_and_overdue_are_kept_apart_from_failure(site):
 
 
 def test_measurements_meet_the_baseline_for_their_kind_or_else_their_peers(site):
-    site.configure('[[checks.nccl.baselines]]\ngpu_model = "H100"\nvalues = { busbw_gbps = 480 }')
+    site.configure('[[checks.nccl.baselines]]\ngpu_model = "H100"\nvalues = { busbw_gb_per_second = 480 }')
     speeds = {
         "h1": ("H100", 400),
         "h2": ("H100", 470),
@@ -30,7 +30,10 @@ def test_measurements_meet_the_baseline_for_their_kind_or_else_their_peers(site)
         "v1": ("V100", 9),
     }
     site.feed(
-        *(result(node, gpuModel=model, measurements={"busbw_gbps": speed}) for node, (model, speed) in speeds.items())
+        *(
+            result(node, gpuModel=model, measurements={"busbw_gb_per_second": speed})
+            for node, (model, speed) in speeds.items()
+        )
     )
     degraded = {run["node"]: run["summary"] for run in site.json("checks", "nccl") if run["result"] == "Degraded"}
     assert degraded.keys() == {"h1", "a3"}

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from tests.support.messages import end, log, node_state, start, working, xid
+from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.schemas.settings import Settings
+from tests.support.messages import decode, end, log, node_state, start, working, xid
 from tests.support.recordings import ODD_NAME
 
 
@@ -141,3 +143,25 @@ def test_gpu_stats_files_by_command_and_as_each_job_ends(site):
         assert [(row["gpu"], row["util_mean"], row["energy_joules"]) for row in rows] == [
             (gpu, "97.0", "153600.0") for gpu in "01"
         ]
+
+
+def test_a_replay_uses_the_corrected_log_fields(site):
+    site.feed(start(1, 0), {"body": "hello", "host": "n1", "time": "2026-03-02T10:00:00Z"})
+    site.configure('[log_fields]\nmessage = "body"')
+    assert site.json("dead-letters", "--replay") == {"resolved": 1, "still_bad": 0}
+    assert site.sql("SELECT host, message FROM log_lines") == [{"host": "n1", "message": "hello"}]
+
+
+def test_the_display_zone_does_not_move_what_is_stored(site):
+    site.configure('timezone = "Europe/Berlin"\ndisplay_timezone = "Asia/Tokyo"')
+    site.run("ingest", site.file("syslog", ["2026-03-02T11:00:00 n1 kernel: NVRM: Xid (PCI:0000:1b:00): 79, pid=1"]))
+    assert site.json("events")[0]["time"].startswith("2026-03-02T10:00:00")
+    assert "19:00:00" in site.run("events").out
+
+
+def test_what_was_said_of_a_running_job_does_not_outlive_its_end(site):
+    site.feed(start(1, 0))
+    with site.database() as database:
+        Pipeline(database, Settings()).store(decode(end(1, 10)))
+    assert [(job["state"], job["cause"]) for job in site.json("jobs")] == [("FAILED", None)]
+    assert "None yet" in site.run("explain", 1).out

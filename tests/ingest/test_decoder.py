@@ -64,3 +64,28 @@ def test_one_message_can_name_several_jobs_and_nodes_can_be_an_array():
 
 def test_jobcomp_times_are_utc_whatever_the_zone():
     assert decode(FINISH, timezone="Asia/Tokyo").job_events == decode(FINISH).job_events
+
+
+def what_was_read(facts):
+    tables = [row | {"position": 0} for table in (*facts.samples, *facts.log_lines) for row in table.to_pylist()]
+    return sorted(map(str, (*facts.job_events, *facts.node_events, *facts.check_runs, *tables)))
+
+
+LOOK_ALIKES = [
+    encoded(node_state("n1", 0, "DRAIN") | {"message": "for repair"}),
+    b"2026-03-02T10:00:01,123456+00:00 mlx5_core 0000:3b:00.0: link down",
+]
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(SEEDS), st.sampled_from(SEEDS) | st.sampled_from(LOOK_ALIKES))
+def test_a_message_is_read_the_same_whatever_came_before_it(before, message):
+    def read(*messages):
+        return what_was_read(decode(*messages, timezone="UTC", node="n9"))
+
+    assert read(before, message) == sorted(read(before) + read(message))
+
+
+@pytest.mark.parametrize("message", [seed for seed in SEEDS if seed.startswith(b"{") and b"\n" not in seed], ids=len)
+def test_json_is_read_the_same_with_a_closing_nul(message):
+    assert what_was_read(decode(message + b"\0", node="n9")) == what_was_read(decode(message, node="n9"))

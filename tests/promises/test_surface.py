@@ -10,7 +10,7 @@ from jobtrail.schemas.feed import FEED
 from jobtrail.schemas.settings import Settings
 
 RECORDED = Path(__file__).with_name("surface.txt")
-PAGES = ("/", "/health", "/slurm", "/trends", "/checks", "/telemetry", "/node", "/metrics", "/healthz", "/readyz")
+PAGES = ("/", "/cluster", "/slurm", "/trends", "/checks", "/telemetry", "/node", "/metrics", "/healthz", "/readyz")
 JSON_COMMANDS = (
     *("jobs", "explain 5149", "gpu-stats 5149", "nodes", "nodes --history", "events", "events --job 5149"),
     *("incidents", "report", "status", "checks", "checks xid"),

@@ -1,8 +1,8 @@
 from datetime import timedelta
 
-from jobtrail.rca.offenders import rank_offenders
+from jobtrail.reports.offenders import rank_offenders
 from jobtrail.store.fleet import NodeFault
-from tests.support.messages import T0, end, log, start, xid
+from tests.support.messages import T0, end, log, start, working, xid
 
 
 def test_incidents_and_the_report(site):
@@ -41,3 +41,20 @@ def test_recent_faults_outrank_more_old_ones_and_a_burst_is_one():
     )
     assert [(one.node, one.episodes) for one in ranked] == [("recent", 2), ("burst", 1), ("old", 3)]
     assert ranked[0].reasons == ["Xid 79 (2 times)"]
+
+
+def test_goodput_counts_the_gpus_seen_where_slurm_gives_no_count(site):
+    site.feed(
+        *(start(1, 0), end(1, 90, "COMPLETED"), *working("n1", 0, 90)),
+        *(start(2, 0, "n2"), end(2, 10), *working("n2", 0, 10)),
+    )
+    assert site.json("report")["goodput"] == 0.9
+
+
+def test_a_sites_own_shared_service_counts_against_no_node(site):
+    rule = 'name = "weka"\npattern = "is stuck"\ncategory = "weka"\nseverity = "fault"\nrole = "harmful"\ncause = "storage"'
+    rules = site.file("rules.toml", ["[[signature]]", rule, 'summary = "Weka is stuck"', "shared = true"])
+    site.configure(f"signature_files = ['{rules}']")
+    site.feed(start(1, 0), end(1, 10), log("n1", 9.9, "I/O is stuck"), log("n2", 9.9, "I/O is stuck"))
+    assert [(job["cause"], job["culprit_node"]) for job in site.json("jobs")] == [("storage", None)]
+    assert site.json("report")["repeat_offenders"] == []

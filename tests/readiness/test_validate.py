@@ -87,7 +87,15 @@ def test_submit_runs_both_jobs_on_a_live_cluster_and_waits_for_them(slurm, broke
     kafka = "--kafka", broker.address, "--topic", broker.topic()
     with site.service(*kafka, "--group", kafka[-1]), site.process("collect", *kafka, "--interval", 0.5):
         report = site.json(
-            "validate", "--submit", "--scripts", site.folder, "--settle", 1, "--out", site.folder / "pack", expect=1
+            "validate",
+            "--submit",
+            "--scripts",
+            site.folder,
+            "--settle-seconds",
+            1,
+            "--out",
+            site.folder / "pack",
+            expect=1,
         )
     # This cluster has no GPUs and sends no syslog.
     assert [one["id"] for one in report["criteria"] if not one["passed"]] == [7, 9]

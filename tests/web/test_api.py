@@ -104,3 +104,9 @@ def test_the_trace_follows_the_trace_event_format_with_a_track_for_each_node(ser
         ("job", 8e6),
         ("gpu-003", 8e6),
     ]
+
+
+def test_incidents_are_paged_from_the_newest(served):
+    every = served.http.get("/api/v1/incidents").json()
+    assert len(every) > 1
+    assert served.http.get("/api/v1/incidents?limit=1&offset=1").json() == [every[-2]]

@@ -46,7 +46,7 @@ def visit(page, url):
 def test_the_filter_is_set_from_the_keyboard_and_re_scopes_every_page(page, served):
     unfiltered = {
         "/": "5207",
-        "/health": "hgx-009",
+        "/cluster": "hgx-009",
         "/slurm": "gpu-003",
         "/trends": "hgx-005",
         "/checks": "40 overdue",
@@ -54,7 +54,7 @@ def test_the_filter_is_set_from_the_keyboard_and_re_scopes_every_page(page, serv
     }
     filtered = {
         "/": "gpu on hgx-021, GPU 3",
-        "/health": "Xid 119",
+        "/cluster": "Xid 119",
         "/slurm": "hgx-022",
         "/trends": "hgx-021",
         "/checks": "1 failed, 1 healthy",

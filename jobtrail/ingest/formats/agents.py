@@ -8,8 +8,8 @@ import msgspec
 from jobtrail.health.xid import XID_LINE
 from jobtrail.ingest.clock import epoch_milliseconds
 from jobtrail.ingest.formats.base import Format
-from jobtrail.ingest.formats.telegraf import number_in
 from jobtrail.ingest.output import Output
+from jobtrail.ingest.samples import number_in
 from jobtrail.schemas.errors import InputError
 
 Json = dict[str, Any]

@@ -13,6 +13,11 @@ from jobtrail.schemas.settings import SourceOptions
 PROBE_BYTES = 65_536
 
 
+def unterminated(payload: bytes) -> bytes:
+    """Programs in C, Slurm before 23.11.7 among them, send JSON with its closing NUL."""
+    return payload.rstrip(b"\0") if payload.startswith((b"{", b"[")) else payload
+
+
 class Probe:
     """A message, or the beginning of a file, as formats look at it to see whether it is theirs."""
 
@@ -27,7 +32,7 @@ class Probe:
     @cached_property
     def document(self) -> Any:
         try:
-            return msgspec.json.decode(self.payload.rstrip(b"\0"))
+            return msgspec.json.decode(unterminated(self.payload))
         except (ValueError, RecursionError):
             return None
 
@@ -55,3 +60,5 @@ class Format:
     split: Splitter | None = None
     # For a format that cannot be told by its content: how its files are named. A group named job gives --job.
     file_name: str | None = None
+    # It can also read messages that are another format's, so its success does not show that a message is its own.
+    lenient: bool = False

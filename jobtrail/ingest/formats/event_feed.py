@@ -23,7 +23,7 @@ def recognises(probe: Probe) -> bool:
 
 
 def decode(payload: bytes, out: Output) -> None:
-    message = FEED.validate_json(payload.rstrip(b"\0"))
+    message = FEED.validate_json(payload)
     source = Source(message.source)
     if isinstance(message, JobMessage):
         for event in [_job_event(message, str(job_id), out) for job_id in message.job_id_list]:

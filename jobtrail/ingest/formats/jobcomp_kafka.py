@@ -56,8 +56,7 @@ def _seconds(value: int | None) -> int | None:
 
 
 def decode(payload: bytes, out: Output) -> None:
-    # Before Slurm 23.11.7 every message ends in a NUL.
-    message = _Message.model_validate_json(payload.rstrip(b"\0").decode(errors="replace"))
+    message = _Message.model_validate_json(payload.decode(errors="replace"))
     kind, state = completion(message.state) if message.state else (EventKind.START, None)
     start, nodes = _time(message.start), node_list(message.nodes)
     time = start if kind is EventKind.START else _time(message.end)

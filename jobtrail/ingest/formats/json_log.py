@@ -7,6 +7,7 @@ import msgspec
 
 from jobtrail.ingest.formats import slurmctld_log, syslog
 from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.formats.log_entry import read_entry
 from jobtrail.ingest.output import Output
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import LogFields
@@ -65,7 +66,7 @@ def read_record(record: dict[str, Any], out: Output) -> None:
     if any("slurmctld" in str(flat.get(name)) for name in _FILE_FIELDS):
         return slurmctld_log.read_line(text, out)
     program = program or ("kernel" if "sequence" in flat or flat.get("transport") == "kernel" else "")
-    return syslog.read_entry(host, out.time(str(stamp)), str(program), text, out)
+    return read_entry(host, out.time(str(stamp)), str(program), text, out)
 
 
 def is_record(document: Any, configured: LogFields | None) -> bool:
@@ -82,7 +83,7 @@ def recognises(probe: Probe) -> bool:
 
 
 def decode(payload: bytes, out: Output) -> None:
-    read_record(msgspec.json.decode(payload.rstrip(b"\0").decode(errors="replace"), type=dict[str, Any]), out)
+    read_record(msgspec.json.decode(payload.decode(errors="replace"), type=dict[str, Any]), out)
 
 
-FORMAT = Format("json-log", recognises, decode)
+FORMAT = Format("json-log", recognises, decode, lenient=True)

@@ -7,7 +7,8 @@ from jobtrail.ingest.batch import MissingOptionError
 from jobtrail.ingest.clock import without_year
 from jobtrail.ingest.formats import slurmctld_log
 from jobtrail.ingest.formats.base import Format
-from jobtrail.ingest.formats.syslog import match_line, read_entry, read_match
+from jobtrail.ingest.formats.log_entry import read_entry
+from jobtrail.ingest.formats.syslog import match_line, read_match
 from jobtrail.ingest.output import Output
 from jobtrail.ingest.splitting import split_records
 from jobtrail.schemas.errors import InputError

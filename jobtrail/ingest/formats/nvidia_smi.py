@@ -7,8 +7,8 @@ from typing import IO
 
 from jobtrail.ingest.batch import MissingOptionError
 from jobtrail.ingest.formats.base import Format, Probe
-from jobtrail.ingest.formats.telegraf import number_in
 from jobtrail.ingest.output import Output
+from jobtrail.ingest.samples import number_in
 from jobtrail.ingest.splitting import split_lines
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import SourceOptions

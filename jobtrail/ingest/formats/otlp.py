@@ -13,9 +13,8 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES
 from jobtrail.ingest.formats import agents, json_log
 from jobtrail.ingest.formats.base import Format, Probe
-from jobtrail.ingest.formats.vector import NOT_A_LEVEL
 from jobtrail.ingest.output import Output
-from jobtrail.ingest.samples import NO_VALUE
+from jobtrail.ingest.samples import NO_VALUE, NOT_A_LEVEL
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import SourceOptions
 

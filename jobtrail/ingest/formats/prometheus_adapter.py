@@ -72,7 +72,7 @@ def _millisecond(text: str) -> int:
 
 
 def decode(payload: bytes, out: Output) -> None:
-    sample = _decode_sample(payload.rstrip(b"\0"))
+    sample = _decode_sample(payload)
     device = _device(bytes(sample.labels).replace(_NAME_LABEL + f'{sample.name}"'.encode(), b'"":0', 1), out)
     out.sample(device, sample.name, _millisecond(sample.timestamp), float(sample.value))
 

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
 
 import pyarrow as pa
 
 from jobtrail.ingest.clock import MONTHS, without_year
-from jobtrail.ingest.formats import event_feed, prolog, slurmctld_log
 from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.formats.columns import compute, matching, split
+from jobtrail.ingest.formats.log_entry import ROUTED_PROGRAMS, UPTIME, read_entry
 from jobtrail.ingest.output import MAX_LINE_LENGTH, Output
 from jobtrail.schemas.errors import InputError
 
@@ -25,7 +24,6 @@ _RFC_5424 = re.compile(
     r'<\d{1,3}>1 (?P<time>\S+) (?P<host>\S+) (?P<program>\S+) \S+ \S+ (?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'
     r"(?: +\ufeff?|$)(?P<text>.*)"
 )
-_UPTIME = re.compile(r"\[ *\+?\d+\.\d+\] *(?:\[ *[TC]\d+\] *)?")
 _COMMON_LINE = (
     r"20[1-8]\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[+-]\d\d:\d\d) \w[\w.-]{0,99} [\w./-]+(?:\[\d+\])?: [ -~]*"
 )
@@ -58,23 +56,6 @@ def read_match(match: re.Match[str], out: Output, default_host: str | None = Non
     read_entry(match["host"] or default_host, time, match["program"] or "", match["text"], out)
 
 
-def read_entry(host: str | None, time: datetime, program: str, text: str, out: Output) -> None:
-    """Every log format ends here, once it has opened its envelope."""
-    if program == "slurmctld":
-        # These quote other nodes' faults, which are not the controller's own.
-        slurmctld_log.read_message(text.removeprefix("slurmctld: "), time, out)
-        return
-    text = text.strip()
-    if program == "jobtrail" and text.startswith("{"):
-        event_feed.read_check_result(text, out)
-        return
-    if program == "jobtrail":
-        prolog.read_message(text, host, time, out)
-    if uptime := _UPTIME.match(text):
-        text = text[uptime.end() :]
-    out.log_line(host, time, program, text)
-
-
 def read_all(out: Output) -> Sequence[int]:
     """What rsyslog sends by default, in plain ASCII. Lines that are more than log lines are left to `read_line`."""
     lines, indices, others = matching(out.batch.payloads, _COMMON_LINE)
@@ -87,9 +68,9 @@ def read_all(out: Output) -> Sequence[int]:
         return range(len(out.batch.payloads))
     program = compute.list_element(compute.split_pattern(compute.ascii_rtrim(tag, ":"), "["), 0)
     message = compute.replace_substring_regex(
-        compute.ascii_trim(text, " "), f"^{_UPTIME.pattern}", "", max_replacements=1
+        compute.ascii_trim(text, " "), f"^{UPTIME.pattern}", "", max_replacements=1
     )
-    special = compute.or_(compute.is_in(program, pa.array(("slurmctld", "jobtrail"))), compute.equal(host, "localhost"))
+    special = compute.or_(compute.is_in(program, pa.array(ROUTED_PROGRAMS)), compute.equal(host, "localhost"))
     plain = ~special.to_numpy(zero_copy_only=False)
     out.log_columns(
         host.filter(plain), time.filter(plain), program.filter(plain), message.filter(plain), indices[plain]
@@ -101,4 +82,4 @@ def recognises(probe: Probe) -> bool:
     return match_line(probe.text) is not None or bool(_JOURNAL_MARKER.match(probe.text))
 
 
-FORMAT = Format("syslog", recognises, lambda payload, out: out.each_line(payload, read_line), read_all)
+FORMAT = Format("syslog", recognises, lambda payload, out: out.each_line(payload, read_line), read_all, lenient=True)

@@ -1,6 +1,5 @@
 """Telegraf's two serialisers: JSON, and InfluxDB line protocol."""
 
-import math
 import re
 from functools import lru_cache
 from typing import Any
@@ -13,10 +12,9 @@ from jobtrail.ingest.clock import epoch_milliseconds
 from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.formats.columns import compute, distinct, joined, matching, split
 from jobtrail.ingest.output import Output
-from jobtrail.ingest.samples import NO_VALUE, Device, SampleColumns, device_of
+from jobtrail.ingest.samples import NO_VALUE, Device, SampleColumns, device_of, number_in
 from jobtrail.schemas.errors import InputError
 
-_WORDS = {"yes": 1.0, "active": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "not active": 0.0, "false": 0.0, "f": 0.0}
 _TOKEN = r"(?:[^\s,=\\]|\\.)++"
 _FIELD = re.compile(rf'({_TOKEN})=("(?:[^"\\]|\\.)*+"|[^\s,"]++)')
 _LINE = re.compile(
@@ -48,16 +46,8 @@ def _metric_name(measurement: str, field: str) -> str:
     return field if measurement.startswith("prometheus") else f"{measurement}_{field}"
 
 
-def number_in(value: Any) -> float:
-    """NaN, which is skipped and counted, for what is neither a number nor a yes or no."""
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return _WORDS.get(str(value).lower(), math.nan)
-
-
 def decode_json(payload: bytes, out: Output) -> None:
-    message = _JSON.decode(payload.rstrip(b"\0"))
+    message = _JSON.decode(payload)
     for metric in [message] if message.metrics is None else message.metrics:
         stamp = metric.timestamp
         if metric.fields is None or stamp is None or not metric.name:

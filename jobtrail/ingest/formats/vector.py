@@ -6,6 +6,7 @@ import msgspec
 
 from jobtrail.ingest.formats.base import Format
 from jobtrail.ingest.output import Output
+from jobtrail.ingest.samples import NOT_A_LEVEL
 
 
 class _Value(msgspec.Struct):
@@ -23,7 +24,6 @@ class _Metric(msgspec.Struct):
 
 
 _DECODER = msgspec.json.Decoder(_Metric)
-NOT_A_LEVEL = "a delta, a set or a distribution"
 
 
 def decode(payload: bytes, out: Output) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from jobtrail.rca.offenders import Offender, rank_offenders
+from jobtrail.reports.offenders import Offender, rank_offenders
 from jobtrail.schemas.health import Cause
 from jobtrail.schemas.hosts import host_key
 from jobtrail.schemas.jobs import JobState
@@ -107,7 +107,7 @@ def list_incidents(database: Database, selection: Selection) -> list[Incident]:
         fleet.read_hit_attempts(database, Selection(since=selection.since, until=selection.until))
     )
     wanted = [one for one in incidents if not selection.job_ids or not set(selection.job_ids).isdisjoint(one.job_ids)]
-    return wanted[-selection.limit :]
+    return wanted[: max(0, len(wanted) - selection.offset)][-selection.limit :]
 
 
 def build_report(database: Database, selection: Selection, keep_domain: bool) -> Report:

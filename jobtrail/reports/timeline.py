@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from jobtrail.rca.story import Chapter
+from jobtrail.reports.story import Chapter
 from jobtrail.schemas.health import Origin
 from jobtrail.schemas.jobs import Transition
 from jobtrail.schemas.verdicts import Evidence, Verdict

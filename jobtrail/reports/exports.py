@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from jobtrail.rca.story import Chapter
-from jobtrail.rca.timeline import Entry, entries, headline, timeline_record
+from jobtrail.reports.story import Chapter
+from jobtrail.reports.timeline import Entry, entries, headline, timeline_record
 from jobtrail.schemas.hosts import fold_hosts
 from jobtrail.schemas.text import printable, spreadsheet_cell
 

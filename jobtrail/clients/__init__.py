@@ -1,0 +1,1 @@
+"""How jobtrail talks to Kafka and to Slurm."""
