@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from jobtrail.schemas.errors import BrokerError, InputError
@@ -66,9 +66,18 @@ def broker_error(settings: KafkaSettings, error: BaseException) -> BrokerError:
     return BrokerError(f"Kafka at {settings.brokers} ({settings.security_protocol}): {reason}")
 
 
+async def idle(consumer: AIOKafkaConsumer, seconds: float) -> None:
+    """Waits and takes no records. aiokafka raises a group's errors, such as a missing ACL, only when it is polled."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await consumer.getmany(TopicPartition("", -1), timeout_ms=0)
+    await asyncio.sleep(seconds)
+
+
 @asynccontextmanager
 async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
-    producer = AIOKafkaProducer(**connection_options(settings), acks="all", enable_idempotence=True, **options)
+    # Not idempotent, because then it would retry for ever, and every message here is safe to send twice.
+    producer = AIOKafkaProducer(**connection_options(settings), acks="all", **options)
     try:
         async with asyncio.timeout(PUBLISH_SECONDS):
             await producer.start()
@@ -76,9 +85,10 @@ async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterato
     except (KafkaError, TimeoutError) as error:
         raise broker_error(settings, error) from None
     finally:
-        # With idempotence on, stopping waits for a broker that may never come back.
+        # Stopping first waits for a broker that may never come back.
         with suppress(TimeoutError):
             await asyncio.wait_for(producer.stop(), 5)
+        await producer.client.close()
 
 
 async def publish(settings: KafkaSettings, topic: str, messages: Iterable[bytes]) -> None:

@@ -53,7 +53,7 @@ def load(database: Database, settings: Settings, brokers: str | None) -> None:
     if brokers:
         kafka = settings.kafka.model_copy(update={"brokers": brokers, "topics": list(topics), "group": "jobtrail-demo"})
         for topic, lines in topics.items():
-            asyncio.run(kafka.publish(kafka, topic, map(str.encode, lines)))
+            asyncio.run(publish(kafka, topic, map(str.encode, lines)))
         own = own.model_copy(update={"kafka": kafka})
     else:
         pipeline = Pipeline(database, own)

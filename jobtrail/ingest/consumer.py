@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import IllegalStateError, KafkaError
 
-from jobtrail.clients.kafka import broker_error, connection_options
+from jobtrail.clients.kafka import broker_error, connection_options, idle
 from jobtrail.ingest.lane import Lane
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.errors import BrokerError, InputError, StoreError
@@ -95,7 +95,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         while not stop.is_set():
             # Backpressure: a full lane's partitions are not polled, and aiokafka holds at most one fetch for each.
             wanted = [partition for partition in self._expected or () if not self.lanes[partition.topic].is_full]
-            fetched = await self._kafka.getmany(*wanted, timeout_ms=20) if wanted else await asyncio.sleep(0.005, {})
+            if not wanted:
+                await idle(self._kafka, 0.005)
+            fetched = await self._kafka.getmany(*wanted, timeout_ms=20) if wanted else {}
             jumps = []
             for partition, records in fetched.items():
                 self.lanes[partition.topic].add(partition.partition, records)
@@ -126,6 +128,20 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             log.error("Kafka deleted messages before they were read", topic=gap.topic, lost=gap.found - expected)
             self.lanes[partition.topic].gaps.append(gap)
 
+    async def _pass_markers(self) -> None:
+        """A transaction's marker takes an offset and is never delivered. It would read as lag, and later as a gap."""
+        expected = self._expected or {}
+        with suppress(KafkaError, TimeoutError):
+            async with asyncio.timeout(1):
+                for partition, offset in list(expected.items()):
+                    position = await self._kafka.position(partition)
+                    if offset is None or position <= offset or not self.lanes[partition.topic].is_drained:
+                        continue
+                    first_kept = (await self._kafka.beginning_offsets([partition]))[partition]
+                    if first_kept <= offset and expected is self._expected:
+                        await self._kafka.commit({partition: position})
+                        expected[partition] = position
+
     async def _has_caught_up(self, targets: dict[TopicPartition, int]) -> bool:
         """Whether everything that the topics held when they were assigned has been stored."""
         if self._expected is None:
@@ -141,7 +157,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             return False
         for lane in self.lanes.values():
             lane.flush_if_due(now=True)
-        return all(lane.is_idle or lane.halted for lane in self.lanes.values())
+        return all(lane.is_drained or lane.halted for lane in self.lanes.values())
 
     async def _commit(self, offsets: dict[TopicPartition, int]) -> None:
         try:
@@ -155,6 +171,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.wait(flushing, timeout=FLUSH_BUDGET_SECONDS)
 
     async def _report(self) -> None:
+        await self._pass_markers()
         now, assigned = datetime.now(UTC), self._kafka.assignment()
         positions = []
         for partition, position in (self._expected or {}).items():

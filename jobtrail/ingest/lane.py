@@ -52,8 +52,9 @@ class Lane:
         return self.halted or self._messages >= self._settings.batch_messages or self._bytes >= MAX_BUFFERED_BYTES
 
     @property
-    def is_idle(self) -> bool:
-        return not self._buffer and self.flushing is None
+    def is_drained(self) -> bool:
+        """Whether all that was fetched has been stored."""
+        return not self._buffer and self.flushing is None and not self.halted
 
     def add(self, partition: int, records: Sequence[ConsumerRecord]) -> None:
         self._oldest = self._oldest or time.monotonic()

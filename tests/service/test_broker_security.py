@@ -9,6 +9,8 @@ from tests.support.broker import Broker, free_port, why_no_broker
 from tests.support.messages import end
 
 PASSWORD = "correct-horse"
+SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +33,12 @@ ssl.keystore.location={folder}/both.pem
 ssl.truststore.type=PEM
 ssl.truststore.location={folder}/cert.pem
 ssl.client.auth=required
-sasl.enabled.mechanisms=PLAIN
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={SCRAM_MODULE} required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={SCRAM_MODULE} required;
 listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_reader="{PASSWORD}";
 """
+    broker.format_options = " ".join(f"--add-scram {name}=[name=salted,password={PASSWORD}]" for name in SCRAM)
     with broker:
         broker.topic([end(1, 10)], name="jobs")
         yield broker
@@ -53,12 +58,14 @@ def read(guarded, site, protocol, settings):
     [
         ("SSL", 'cert_file = "cert.pem"\nkey_file = "key.pem"'),
         ("SASL_SSL", f'username = "reader"\npassword = "{PASSWORD}"'),
+        *(("SASL_SSL", f'username = "salted"\npassword = "{PASSWORD}"\nsasl_mechanism = "{name}"') for name in SCRAM),
     ],
-    ids=["certificate", "password"],
+    ids=["certificate", "password", *SCRAM],
 )
 def test_good_credentials_are_let_in(guarded, site, protocol, credentials):
     assert read(guarded, site, protocol, f'ca_file = "cert.pem"\n{credentials}') == 0, site.log.read_text()
     assert [job["job_id"] for job in site.json("jobs")] == [1]
+    assert PASSWORD not in site.log.read_text() + site.run("status", "--json").out
 
 
 def test_a_wrong_password_is_named_as_the_cause_and_not_shown(guarded, site):

@@ -1,8 +1,9 @@
 -- The public views, which docs/sql.md describes. None of them needs FINAL.
 
 -- How far the feeds have come. Stuck and provisional are judged by this, so that history reads as it did then.
+-- A record dated days after its arrival comes from a broken clock.
 CREATE OR REPLACE VIEW feed_clock AS
-SELECT least(max(newest), now64(3, 'UTC')) AS time FROM arrivals;
+SELECT least(max(newest), now64(3, 'UTC')) AS time FROM arrivals WHERE day <= toDate(arrived) + 1;
 
 -- Each field of the nested column is joined by name. Joining it whole reads all of it, which is five times slower.
 CREATE OR REPLACE VIEW attempts AS

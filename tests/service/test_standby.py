@@ -1,37 +1,16 @@
-"""The running service comes through the loss of its broker or of a fellow worker."""
+"""Of several correlators one works, and another takes over when it dies."""
 
 import re
 from contextlib import ExitStack
 
-import pytest
-
-from tests.support.broker import Broker, why_no_broker
 from tests.support.http_front import http_front
 from tests.support.messages import end
+from tests.support.reading import QUICK
 from tests.support.site import Site, eventually
-
-QUICK = 'timezone = "UTC"\n[kafka]\nsession_timeout_seconds = 3\n'
 
 
 def judged(site):
     return sorted(job["job_id"] for job in site.json("jobs") if job["cause"])
-
-
-def test_reading_goes_on_after_a_broker_restart_and_takes_in_a_later_topic(site, tmp_path_factory):
-    if reason := why_no_broker():
-        pytest.skip(reason)
-    site.configure(QUICK)
-    broker = Broker(tmp_path_factory.mktemp("restarted"))
-    broker.properties += "auto.create.topics.enable=false\n"
-    with broker:
-        broker.topic([end(1, 10)], name="early")
-        with site.service("--kafka", broker.address, "--topic", "early", "--topic", "later"):
-            eventually(lambda: judged(site) == [1])
-            broker.restart()
-            broker.produce("early", [end(2, 10)])
-            broker.topic([end(3, 10)], name="later")
-            eventually(lambda: judged(site) == [1, 2, 3])
-            assert site.json("status")["slurm_records"] == 3
 
 
 def test_a_standby_correlator_takes_over_when_the_active_one_is_killed(broker, tmp_path):
