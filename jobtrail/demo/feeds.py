@@ -6,6 +6,7 @@ import io
 import json
 from pathlib import Path
 
+from jobtrail.clients.kafka import publish
 from jobtrail.demo import simulated
 from jobtrail.ingest.files import ingest_file
 from jobtrail.ingest.pipeline import Pipeline

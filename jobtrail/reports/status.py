@@ -91,6 +91,8 @@ def _unmatched(database: Database, status: Status) -> Iterator[str]:
 def _late(status: Status, now: datetime) -> Iterator[str]:
     if status.last_heartbeat and now - status.last_heartbeat > STALE_AFTER:
         yield f"`jobtrail collect` last sent a heartbeat {spell_duration(now - status.last_heartbeat)} ago: it has stopped, or cannot reach Slurm."
+    if (waited := timedelta(seconds=status.correlator_lag_seconds)) > STALE_AFTER:
+        yield f"Verdicts are {spell_duration(waited)} behind what is stored: the correlator is not running, or has too much to do."
     if not status.topics:
         return
     silence = now - max(topic.seen for topic in status.topics)

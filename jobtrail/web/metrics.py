@@ -30,6 +30,9 @@ class _StatusCollector(Collector):
             yield GaugeMetricFamily(f"jobtrail_{name}", f"Stored {name.replace('_', ' ')}", getattr(status, name))
         lost = sum(gap.found - gap.expected for gap in status.gaps)
         yield GaugeMetricFamily("jobtrail_lost_offsets", "Offsets that Kafka deleted before they were read", lost)
+        yield GaugeMetricFamily(
+            "jobtrail_correlator_lag_seconds", "How long the oldest owed work has waited", status.correlator_lag_seconds
+        )
         if status.last_heartbeat:
             yield GaugeMetricFamily(
                 "jobtrail_last_heartbeat_timestamp_seconds",
@@ -46,10 +49,14 @@ class _StatusCollector(Collector):
         stopped = GaugeMetricFamily(
             "jobtrail_topic_stopped", "1 if the topic is not being read", labels=["group", "topic"]
         )
+        reported = GaugeMetricFamily(
+            "jobtrail_topic_reported_timestamp_seconds", "When a worker last reported on it", labels=["group", "topic"]
+        )
         for topic in status.topics:
+            reported.add_metric([topic.group, topic.topic], topic.seen.timestamp())
             unread.add_metric([topic.group, topic.topic], topic.lag_messages)
             stopped.add_metric([topic.group, topic.topic], bool(topic.problem))
-        yield from (lag, unread, stopped)
+        yield from (lag, unread, stopped, reported)
 
 
 def exposition(status: Status) -> bytes:
