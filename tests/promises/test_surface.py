@@ -1,22 +1,30 @@
 """Nothing that users' programs depend on disappears. New names go into surface.txt, and none comes out."""
 
+import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
 import typer.main
+from prometheus_client.parser import text_string_to_metric_families
 
 from jobtrail.cli.main import app
+from jobtrail.ingest.formats.registry import FORMATS
+from jobtrail.schemas.checks import Action, NodeAction
+from jobtrail.schemas.facts import OffsetGap
 from jobtrail.schemas.feed import FEED
 from jobtrail.schemas.settings import Settings
+from jobtrail.store import checks, outbox, progress
+from tests.support.messages import end, start, xid
 
 RECORDED = Path(__file__).with_name("surface.txt")
 PAGES = ("/", "/cluster", "/slurm", "/trends", "/checks", "/telemetry", "/node", "/metrics", "/healthz", "/readyz")
 JSON_COMMANDS = (
     *("jobs", "explain 5149", "gpu-stats 5149", "nodes", "nodes --history", "events", "events --job 5149"),
-    *("incidents", "report", "status", "checks", "checks xid"),
+    *("incidents", "report", "status", "checks", "checks xid", "dead-letters", "node actions"),
 )
 # Objects whose keys are data.
-OPEN_OBJECTS = ("by_state", "measurements", "checks: nodes")
+OPEN_OBJECTS = ("by_state", "measurements", "checks: nodes", "skipped", "formats")
 
 
 def commands(command, path="jobtrail"):
@@ -49,7 +57,10 @@ def fields(schema, path, definitions):
 
 
 def routes(site):
-    with site.service(), httpx.Client(base_url=site.url, trust_env=False) as client:
+    with site.service(), httpx.Client(base_url=site.url, trust_env=False, timeout=60) as client:
+        for family in text_string_to_metric_families(client.get("/metrics").text):
+            yield f"metric {family.name}"
+            yield from (f"metric {family.name} {label}" for sample in family.samples for label in sample.labels)
         yield from (
             f"route {page}" for page in PAGES if client.get(page, params={"node": "hgx-021"}).status_code != 404
         )
@@ -58,7 +69,28 @@ def routes(site):
             yield from (f"route {path} {one['name']}" for one in methods["get"].get("parameters", ()))
 
 
+def fill_the_gaps(site):
+    """Gives the demo one of each thing that it lacks, so that every key shows. Yields the JSON of what it ran."""
+    now = datetime.now(UTC)
+    site.configure("[notify]\ntopic = 'news'\nmax_age_minutes = 1e8")
+    heartbeat = {"type": "Heartbeat", "time": now.isoformat()}
+    yield "ingest", site.feed(start(9000, 0), xid("n1", 9.9, 79), end(9000, 10), heartbeat, "not a message")
+    yield "check run", site.json("check", "run", "smoke", "--node", "n1", "--", "true")
+    with site.database() as database:
+        database.write("offset_gaps", [OffsetGap("topic", 0, 1, 2)])
+        progress.write_positions(database, [progress.Position("group", "topic", 0, 1, 2, "", now)])
+        action = NodeAction(id="1", time=now, node="n1", host="n1", action=Action.DRAIN, reason="", actor="")
+        checks.record_action(database, action)
+        yield "notification", json.loads(outbox.unsent(database)[0].payload)
+    site.config = []
+    yield "timeline", json.loads(site.run("timeline", 5149, "--format", "json").out)
+    yield "validate", site.json("validate", "--job", 1, "--job", 2, "--out", site.folder / "pack", expect=None)
+
+
 def surface(site):
+    for name, value in fill_the_gaps(site):
+        yield from keys(value, f"json {name}:")
+    yield from (f"format {name}" for name in FORMATS)
     yield from commands(typer.main.get_command(app))
     for name, schema in (("setting", Settings.model_json_schema()), ("feed", FEED.json_schema())):
         yield from fields(schema, name, schema["$defs"])
