@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka demo-kafka bench pin
+.PHONY: demo test faults lint kafka demo-kafka bench pin
 
 demo: .venv/installed
 	$(BIN)/jobtrail demo
 
 test: .venv/installed
 	$(BIN)/pytest
+
+# The fault suite in its long form: 100 kills, and a flood of 800,000 lines.
+faults: .venv/installed
+	$(BIN)/pytest tests/faults --long
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -22,7 +26,7 @@ demo-kafka: .venv/installed
 	$(BIN)/jobtrail demo --kafka 127.0.0.1:9092
 
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks
 
 # Records the versions that the tests last passed with.
 pin: .venv/installed

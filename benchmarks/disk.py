@@ -4,12 +4,10 @@ import argparse
 import tempfile
 from itertools import islice
 
-from benchmarks import workloads
-from jobtrail.ingest.batch import Batch
+from benchmarks import stores, workloads
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.rca.correlator import Correlator
-from jobtrail.schemas.facts import Facts
-from jobtrail.schemas.settings import Settings, SourceOptions
+from jobtrail.schemas.settings import Settings
 from jobtrail.store.connect import open_database
 
 SIZES = "SELECT table, sum(bytes_on_disk) FROM system.parts WHERE active AND database = currentDatabase() GROUP BY 1"
@@ -23,11 +21,7 @@ def main() -> None:
     total = options.nodes * 8 * len(workloads.METRICS) * options.hours * 3600 // workloads.INTERVAL
     messages = islice(workloads.json_samples(options.nodes), total)
     with tempfile.TemporaryDirectory() as folder, open_database(folder) as database:
-        pipeline = Pipeline(database, Settings())
-        while payloads := list(islice(messages, 50_000)):
-            facts, count = Facts(), len(payloads)
-            pipeline.decode(Batch("disk", "disk", 0, SourceOptions(), payloads, range(count), [0] * count), facts)
-            pipeline.store(facts)
+        stores.feed(Pipeline(database, Settings()), messages)
         Correlator(database, Settings()).drain()
         for table, _ in database.tuples(tuple[str, int], SIZES):
             database.execute(f"OPTIMIZE TABLE {table} FINAL")

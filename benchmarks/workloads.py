@@ -44,11 +44,11 @@ def node_name(number: int) -> str:
     return f"gpu-{number:05}"
 
 
-def _scrapes(nodes: int) -> Iterator[tuple[datetime, dict[str, str], str, float]]:
+def _scrapes(nodes: int, begin: datetime = BEGIN) -> Iterator[tuple[datetime, dict[str, str], str, float]]:
     noise = Noise(1)
     for scrape in count():
         for number in range(nodes):
-            time, node = BEGIN + timedelta(seconds=scrape * INTERVAL + number % INTERVAL), node_name(number)
+            time, node = begin + timedelta(seconds=scrape * INTERVAL + number % INTERVAL), node_name(number)
             for gpu in range(8):
                 labels = {
                     "Hostname": node,
@@ -62,9 +62,9 @@ def _scrapes(nodes: int) -> Iterator[tuple[datetime, dict[str, str], str, float]
                     yield time, labels, f"DCGM_FI_{name}", value(noise, scrape)
 
 
-def json_samples(nodes: int = 1000, bad_share: float = 0) -> Iterator[bytes]:
+def json_samples(nodes: int = 1000, bad_share: float = 0, begin: datetime = BEGIN) -> Iterator[bytes]:
     noise, last_labels, text = Noise(2), None, ""
-    for time, labels, name, value in _scrapes(nodes):
+    for time, labels, name, value in _scrapes(nodes, begin):
         if labels is not last_labels:
             scraped = labels | {"instance": f"{labels['Hostname']}:9400", "job": "dcgm"}
             last_labels, text, stamp = (
