@@ -17,6 +17,8 @@ from tests.support.site import Site, eventually, peak_mib
 
 NODES_A_JOB = 4
 ENDS_A_SECOND = 1
+# Every fourth job dies of an Xid, which is logged just before it ends.
+FAULTY = range(4, 10**6, 4)
 WARM_UP_SECONDS = 30
 XID = "kernel: NVRM: Xid (PCI:0000:19:00): 79, pid=1, GPU has fallen off the bus."
 
@@ -60,12 +62,16 @@ class Run:
             second = WARM_UP_SECONDS + (job - 1) / ENDS_A_SECOND
             await self._wait_until(second)
             moment, node = workloads.BEGIN + timedelta(seconds=second - 1), workloads.node_name((job - 1) * NODES_A_JOB)
-            await producer.send_and_wait("logs", f"{moment.isoformat()} {node} {XID}".encode())
+            if job in FAULTY:
+                await producer.send_and_wait("logs", f"{moment.isoformat()} {node} {XID}".encode())
             await producer.send_and_wait("jobs", job_message(job, second))
             self.ended[job] = time.monotonic()
 
+    def _waiting(self) -> list[int]:
+        return [job for job in self.ended if job not in (self.right_verdict if job in FAULTY else self.first_verdict)]
+
     async def _watch(self, client: httpx.AsyncClient, ending: asyncio.Task[None]) -> None:
-        while (waiting := self.ended.keys() - self.right_verdict.keys()) or not ending.done():
+        while (waiting := self._waiting()) or not ending.done():
             if time.monotonic() - self.began > self.seconds + 300:
                 raise RuntimeError(f"jobs {sorted(waiting)} never got the right verdict")
             asked = {"jobIdList": ",".join(map(str, waiting))}
@@ -95,12 +101,12 @@ def main() -> None:
         with site.service("--kafka", broker.address, *topics, "--timezone", "UTC") as service:
             eventually(lambda: broker.committed("jobtrail") == jobs)
             asyncio.run(run.measure(broker.address, site.url))
-            behind = run.total + jobs + 2 * len(run.ended) - broker.committed("jobtrail")
+            behind = run.total + jobs + len(run.ended) + len(run.right_verdict) - broker.committed("jobtrail")
             peak = peak_mib(service.pid)
     print(f"{run.rate:,} samples a second for {run.seconds} s, with {jobs:,} jobs running and {len(run.ended)} ending")
     print(f"At the end telemetry was {behind / run.rate:.1f} s behind. Peak memory {peak:,.0f} MiB")
     for name, waits in (("first verdict", run.first_verdict), ("verdict that names the GPU", run.right_verdict)):
-        cuts = statistics.quantiles(waits.values(), n=20)
+        cuts = statistics.quantiles(waits.values(), n=20, method="inclusive")
         print(f"{name:28} median {cuts[9]:.2f} s, 95th percentile {cuts[18]:.2f} s, most {max(waits.values()):.2f} s")
 
 

@@ -1,7 +1,9 @@
-"""The readers that the throughput benchmark compares. Each runs in a process of its own and returns its seconds."""
+"""The readers that the throughput benchmark compares. Each runs in a process of its own and returns its seconds.
+
+All get the service's settings for the interpreter.
+"""
 
 import asyncio
-import gc
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -16,16 +18,11 @@ from jobtrail.ingest.lane import Lane
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.rca.correlator import Correlator
 from jobtrail.schemas.settings import load_settings
+from jobtrail.service.interpreter import tune_interpreter
 from jobtrail.store.connect import open_database
 from jobtrail.store.progress import read_counts
 
 COLUMNS = ["cluster", "host", "gpu", "uuid", "pci", "part", "hpc_job", "metric", "time", "milli"]
-
-
-def _tune_collector() -> None:
-    """As the service does, and for every reader alike."""
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
 
 
 def _read(address: str, topic: str, total: int, take: Callable[[list[ConsumerRecord]], object]) -> float:
@@ -39,7 +36,7 @@ def _read(address: str, topic: str, total: int, take: Callable[[list[ConsumerRec
                     take(records)
             return time.perf_counter() - began
 
-    _tune_collector()
+    tune_interpreter()
     return asyncio.run(loop())
 
 
@@ -112,7 +109,7 @@ def quix(address: str, topic: str, total: int, folder: Path) -> float:
         }
         application = Application(address, consumer_group=uuid.uuid4().hex, **options)
         application.dataframe(application.topic(topic)).apply(to_row).sink(Sink())
-        _tune_collector()
+        tune_interpreter()
         application.run(count=total, collect=False)
         return times[-1] - times[0]
 
@@ -131,7 +128,7 @@ def jobtrail(address: str, topic: str, total: int, folder: Path, correlate: bool
 
     with open_database(str(folder)) as database:
         pipeline, correlator = Pipeline(database, settings), Correlator(database, settings)
-        _tune_collector()
+        tune_interpreter()
         asyncio.run(consume(pipeline))
         if correlate:
             correlator.drain()

@@ -14,6 +14,7 @@ from jobtrail.rca.correlator import Correlator
 from jobtrail.schemas.facts import Facts, MarkKind
 from jobtrail.schemas.settings import Settings, SourceOptions
 from jobtrail.schemas.times import BUCKET_SECONDS, bucket_of
+from jobtrail.service.interpreter import tune_interpreter
 from jobtrail.store import marks
 from jobtrail.store.database import Database
 
@@ -61,6 +62,7 @@ def small_job(job: int, size: Size) -> bytes:
 
 
 def build(database: Database, size: Size) -> None:
+    tune_interpreter()
     pipeline, correlator = Pipeline(database, Settings()), Correlator(database, Settings())
     feed(pipeline, (small_job(job, size) for job in range(LONG_JOB + 1, size.jobs + 1)))
     aliases, noise = Rules.of(Settings()).aliases, workloads.Noise(1)

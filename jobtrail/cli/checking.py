@@ -79,9 +79,7 @@ def run(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0, help="Default: the declared one, or 600")
     ] = None,
-    reader: Annotated[
-        str | None, typer.Option(help="nagios, dcgm, nccl, fio, nhc or json. Default: by its output")
-    ] = None,
+    reader: Annotated[str | None, typer.Option(help="Such as nagios, dcgm or nccl. Default: by its output")] = None,
     shared: Annotated[
         bool, typer.Option("--shared", help="It tests a shared service, so it never drains a node")
     ] = False,

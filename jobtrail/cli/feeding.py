@@ -71,7 +71,9 @@ def ingest(
     from jobtrail.ingest.pipeline import Pipeline
     from jobtrail.rca.correlator import Correlator
     from jobtrail.schemas.settings import SourceOptions, validated
+    from jobtrail.service.interpreter import tune_interpreter
 
+    tune_interpreter()
     if wire_format:
         format_named(wire_format)
     with session(db, config, timezone=timezone) as here:

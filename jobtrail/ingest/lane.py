@@ -21,6 +21,8 @@ log = structlog.get_logger()
 
 MAX_BUFFERED_BYTES = 32 * 2**20
 MAX_RETRY_SECONDS = 10
+# No verdict waits on one sample, and each insert has a fixed cost, so a topic of samples gathers this much longer.
+SAMPLE_PATIENCE = 4
 
 Commit = Callable[[dict[TopicPartition, int]], Awaitable[None]]
 
@@ -39,6 +41,7 @@ class Lane:
         self._options, self._pipeline, self._commit = options, pipeline, commit
         self._settings = pipeline.settings.kafka
         self._bad_run = 0
+        self._patience = 1
         self.discard()
 
     def discard(self) -> None:
@@ -70,7 +73,7 @@ class Lane:
         if self.flushing and self.flushing.done():
             finished, self.flushing = self.flushing, None
             finished.result()
-        due = now or self.is_full or time.monotonic() - self._oldest >= self._settings.batch_seconds
+        due = now or self.is_full or time.monotonic() - self._oldest >= self._patience * self._settings.batch_seconds
         if self._buffer and due and self._decoder_is_free and not self.halted:
             source = f"kafka:{self.topic}"
             batches = [
@@ -89,7 +92,7 @@ class Lane:
             await before
         if self._is_all_bad(facts, messages):
             return
-        self._decoder_is_free = True
+        self._decoder_is_free, self._patience = True, SAMPLE_PATIENCE if facts.samples else 1
         facts.gaps, self.gaps = self.gaps, []
         await self._store(facts)
         await self._commit(offsets)

@@ -32,17 +32,20 @@ def read_story(database: Database, reference: str, cluster: str | None = None) -
     job_ids = resolve_jobs(database, [reference])
     if len(job_ids) != 1:
         raise InputError(f"{reference[:40]!r} names {len(job_ids)} jobs: give one. `jobtrail jobs --job` lists several")
-    results = {result.attempt_id: result for job in derived.read_results(database, job_ids) for result in job.attempts}
-    clock = progress.feed_clock(database)
-    story = [
-        Chapter(attempt, _current(attempt, results.get(attempt.attempt_id)), clock)
-        for fold in derived.read_job_folds(database, job_ids)
-        for attempt in fold.attempts
-        if cluster in (None, attempt.cluster)
-    ]
+    story = [chapter for chapter in story_of(database, job_ids[0]) if cluster in (None, chapter.attempt.cluster)]
     if not story:
         raise NotFoundError(f"no job {reference} is stored for cluster {cluster}")
     return story
+
+
+def story_of(database: Database, job_id: int) -> list[Chapter]:
+    results = {result.attempt_id: result for job in derived.read_results(database, [job_id]) for result in job.attempts}
+    clock = progress.feed_clock(database)
+    return [
+        Chapter(attempt, _current(attempt, results.get(attempt.attempt_id)), clock)
+        for fold in derived.read_job_folds(database, [job_id])
+        for attempt in fold.attempts
+    ]
 
 
 def _current(attempt: Attempt, result: AttemptResult | None) -> AttemptResult | None:

@@ -82,7 +82,7 @@ class KafkaSettings(Strict):
     cert_file: Path | None = None
     key_file: Path | None = None
     key_password: SecretStr | None = None
-    batch_messages: int = Field(default=50_000, ge=1)
+    batch_messages: int = Field(default=100_000, ge=1)
     batch_seconds: float = Field(default=0.25, gt=0)
     session_timeout_seconds: float = Field(default=10, gt=0)
     max_bad_run: int = Field(default=100_000, ge=1)

@@ -1,7 +1,6 @@
 """`jobtrail run`: the consumers, the correlator, the notifier and the web app in one process."""
 
 import asyncio
-import gc
 import signal
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import Settings
 from jobtrail.service import notifier
 from jobtrail.service.correlating import CorrelatorLoop
+from jobtrail.service.interpreter import tune_interpreter
 from jobtrail.service.standby import stand_for_election
 from jobtrail.store.database import Database
 
@@ -39,9 +39,7 @@ def run_service(
             format_named(options.format)
     if not settings.kafka.brokers and (settings.notify.topic or settings.kafka.topics):
         raise InputError("topics are named but no broker: give --kafka HOST:PORT")
-    # Every message is a few short-lived objects. By default the collector would scan the heap for them constantly.
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
+    tune_interpreter()
     asyncio.run(_run(database, settings, roles, until_idle))
 
 

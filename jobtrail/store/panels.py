@@ -20,7 +20,8 @@ def _over(function: str, metric: str) -> str:
 
 def job_window(database: Database, selection: Selection) -> tuple[datetime, datetime]:
     sql = f"""SELECT min(coalesce(start, submit, end)), max(ifNull(end, greatest(coalesce(start, submit), (SELECT time FROM feed_clock))))
-              FROM attempts WHERE {selection.jobs}"""
+              FROM job_folds FINAL ARRAY JOIN attempts.submit AS submit, attempts.start AS start, attempts.end AS end
+              WHERE {selection.jobs}"""
     return database.tuples(tuple[datetime, datetime], sql, **selection.bound())[0]
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from jobtrail.checks.registry import graded_history, read_registry
 from jobtrail.reports import fleet
 from jobtrail.reports.status import read_status
-from jobtrail.reports.story import read_story
+from jobtrail.reports.story import story_of
 from jobtrail.schemas.errors import NotFoundError
 from jobtrail.schemas.hosts import host_key
-from jobtrail.schemas.jobs import JobState
+from jobtrail.schemas.jobs import CHECK_JOB_PREFIX, JobState
 from jobtrail.schemas.times import BUCKET_SECONDS
 from jobtrail.store import checks, listings, panels
 from jobtrail.store.listings import JobFilter, Selection
@@ -31,9 +31,11 @@ def job_rca(scope: Scope) -> Context:
     database, number = scope.database, scope.query.get("page", "")
     page = int(number) if number.isdecimal() and len(number) < 9 and int(number) else 1
     only, sort = JobFilter(search=scope.query.get("q", "")), scope.query.get("sort") or "-job_id"
-    states = Counter(panels.count_by_state(database, scope.select()))
     rows = listings.list_jobs(database, scope.select(PAGE_ROWS, (page - 1) * PAGE_ROWS), only, sort)
+    # With a job or two chosen, the rows are all there is to count, which saves two queries.
     is_all = page == 1 and len(rows) < PAGE_ROWS
+    users_states = (row["state"] for row in rows if not row["name"].startswith(CHECK_JOB_PREFIX))
+    states = Counter(users_states if is_all and not only.search else panels.count_by_state(database, scope.select()))
     return {
         "rows": rows,
         "total": len(rows) if is_all else panels.count_jobs(database, scope.select(), only),
@@ -43,7 +45,7 @@ def job_rca(scope: Scope) -> Context:
         "search": only.search,
         "states": states,
         "failed": sum(states[state] for state in fleet.FAILED_STATES),
-        "stories": [read_story(database, str(job_id)) for job_id in scope.job_ids[:JOBS_IN_FULL]],
+        "stories": [story_of(database, job_id) for job_id in scope.job_ids[:JOBS_IN_FULL]],
     }
 
 

@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import RetentionSettings, Settings
 from jobtrail.store import retention
-from jobtrail.store.migrate import STORAGE_VERSION
+from jobtrail.store.migrate import MIGRATIONS, STORAGE_VERSION, statements
 from tests.support import night
 from tests.support.broker import free_port
 from tests.support.messages import decode, log, sample, xid
@@ -77,3 +78,16 @@ def test_an_unreachable_server_is_named_without_its_password(tmp_path):
     error = Site(tmp_path, f"http://ops:hunter2@127.0.0.1:{free_port()}/jobtrail").run("jobs", expect=1).err
     assert "127.0.0.1" in error
     assert "hunter2" not in error
+
+
+def test_a_replicated_database_gets_only_replicated_tables(site):
+    tables = [one for version in MIGRATIONS for one in statements(version, True) if one.startswith("CREATE TABLE")]
+    with site.database() as database:
+        parsed = [database.column(str, "SELECT formatQuery({sql:String})", sql=table)[0] for table in tables]
+        engines = database.column(str, "SELECT name FROM system.table_engines WHERE supports_replication")
+    assert {re.search(r"ENGINE = (\w+)", table)[1] in engines for table in parsed} == {True}
+
+
+def test_every_table_syncs_its_inserts(site):
+    synced = "SELECT DISTINCT engine_full LIKE '%fsync_after_insert = 1%' AS synced FROM system.tables"
+    assert site.sql(f"{synced} WHERE database = currentDatabase() AND engine LIKE '%MergeTree'") == [{"synced": 1}]
