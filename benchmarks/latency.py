@@ -35,7 +35,6 @@ class Run:
         self.rate = options.nodes * 8 * len(workloads.METRICS) // workloads.INTERVAL
         self.total = self.rate * (self.seconds + self.backlog)
         self.batches = list(traffic.batches(workloads.json_samples(options.nodes), self.total))
-        self.ended: dict[int, float] = {}
         self.first_verdict: dict[int, float] = {}
         self.right_verdict: dict[int, float] = {}
 
@@ -45,8 +44,8 @@ class Run:
             httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as client,
         ):
             self.began = time.monotonic()
-            ending = asyncio.create_task(self._end_jobs(producer))
-            await asyncio.gather(self._send_samples(producer), ending, self._watch(client, ending))
+            jobs = range(1, (self.seconds - WARM_UP_SECONDS) * ENDS_A_SECOND + 1)
+            await asyncio.gather(self._send_samples(producer), *(self._end(job, producer, client) for job in jobs))
 
     async def _wait_until(self, second: float) -> None:
         await asyncio.sleep(self.began + second - time.monotonic())
@@ -57,31 +56,26 @@ class Run:
             await self._wait_until(number * traffic.BATCH_MESSAGES / self.rate - self.backlog)
             await producer.send_batch(self.batches.pop(), "samples", partition=number % traffic.PARTITIONS)
 
-    async def _end_jobs(self, producer: AIOKafkaProducer) -> None:
-        for job in range(1, (self.seconds - WARM_UP_SECONDS) * ENDS_A_SECOND + 1):
-            second = WARM_UP_SECONDS + (job - 1) / ENDS_A_SECOND
-            await self._wait_until(second)
+    async def _end(self, job: int, producer: AIOKafkaProducer, client: httpx.AsyncClient) -> None:
+        second = WARM_UP_SECONDS + (job - 1) / ENDS_A_SECOND
+        await self._wait_until(second)
+        if job in FAULTY:
             moment, node = workloads.BEGIN + timedelta(seconds=second - 1), workloads.node_name((job - 1) * NODES_A_JOB)
-            if job in FAULTY:
-                await producer.send_and_wait("logs", f"{moment.isoformat()} {node} {XID}".encode())
-            await producer.send_and_wait("jobs", job_message(job, second))
-            self.ended[job] = time.monotonic()
+            await producer.send_and_wait("logs", f"{moment.isoformat()} {node} {XID}".encode())
+        await producer.send_and_wait("jobs", job_message(job, second))
+        await self._watch(client, job)
 
-    def _waiting(self) -> list[int]:
-        return [job for job in self.ended if job not in (self.right_verdict if job in FAULTY else self.first_verdict)]
-
-    async def _watch(self, client: httpx.AsyncClient, ending: asyncio.Task[None]) -> None:
-        while (waiting := self._waiting()) or not ending.done():
-            if time.monotonic() - self.began > self.seconds + 300:
-                raise RuntimeError(f"jobs {sorted(waiting)} never got the right verdict")
-            asked = {"jobIdList": ",".join(map(str, waiting))}
-            for row in (await client.get("/api/v1/jobs", params=asked)).json() if waiting else ():
-                job = row["job_id"]
-                if row["end"] and row["cause"] not in (None, "none"):
-                    self.first_verdict.setdefault(job, time.monotonic() - self.ended[job])
-                if row["end"] and row["blame"] == "infrastructure" and row["culprit_gpu"] == 0:
-                    self.right_verdict[job] = time.monotonic() - self.ended[job]
-            await asyncio.sleep(0.2)
+    async def _watch(self, client: httpx.AsyncClient, job: int) -> None:
+        ended = time.monotonic()
+        while job not in (self.right_verdict if job in FAULTY else self.first_verdict):
+            await asyncio.sleep(0.25)
+            [attempt] = (await client.get(f"/api/v1/jobs/{job}")).json()
+            if (waited := time.monotonic() - ended) > 300:
+                raise RuntimeError(f"job {job} never got the right verdict")
+            if attempt["end"] and (verdict := attempt["verdict"]):
+                self.first_verdict.setdefault(job, waited)
+                if verdict["blame"] == "infrastructure" and verdict["culprit_pci"]:
+                    self.right_verdict[job] = waited
 
 
 def main() -> None:
@@ -101,11 +95,15 @@ def main() -> None:
         with site.service("--kafka", broker.address, *topics, "--timezone", "UTC") as service:
             eventually(lambda: broker.committed("jobtrail") == jobs)
             asyncio.run(run.measure(broker.address, site.url))
-            behind = run.total + jobs + len(run.ended) + len(run.right_verdict) - broker.committed("jobtrail")
-            peak = peak_mib(service.pid)
-    print(f"{run.rate:,} samples a second for {run.seconds} s, with {jobs:,} jobs running and {len(run.ended)} ending")
-    print(f"At the end telemetry was {behind / run.rate:.1f} s behind. Peak memory {peak:,.0f} MiB")
-    for name, waits in (("first verdict", run.first_verdict), ("verdict that names the GPU", run.right_verdict)):
+            behind = run.total + jobs + len(run.first_verdict) + len(run.right_verdict) - broker.committed("jobtrail")
+            peak, lag = peak_mib(service.pid), site.json("status")["correlator_lag_seconds"]
+    print(
+        f"{run.rate:,} samples a second for {run.seconds} s, with {jobs:,} jobs running and {len(run.first_verdict)} ending"
+    )
+    print(
+        f"At the end telemetry was {behind / run.rate:.1f} s behind, and its rollups {lag} s. Peak memory {peak:,.0f} MiB"
+    )
+    for name, waits in (("first verdict", run.first_verdict), ("verdict that names the Xid", run.right_verdict)):
         cuts = statistics.quantiles(waits.values(), n=20, method="inclusive")
         print(f"{name:28} median {cuts[9]:.2f} s, 95th percentile {cuts[18]:.2f} s, most {max(waits.values()):.2f} s")
 

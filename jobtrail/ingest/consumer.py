@@ -57,6 +57,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             # Nothing is polled while the database is down, and that must not cost the member its place.
             max_poll_interval_ms=2**31 - 1,
             metadata_max_age_ms=10_000,
+            # Ten large fetches a second cost both sides much less than a hundred small ones.
+            fetch_min_bytes=2**20,
             fetch_max_wait_ms=100,
             fetch_max_bytes=16 * 2**20,
         )

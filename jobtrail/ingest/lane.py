@@ -42,13 +42,13 @@ class Lane:
         self._settings = pipeline.settings.kafka
         self._bad_run = 0
         self._patience = 1
+        self._last_flush = 0.0
         self.discard()
 
     def discard(self) -> None:
         """Forgets what is buffered. It was never committed, so it will be delivered again."""
         self._buffer: dict[int, tuple[list[bytes], list[int], list[int]]] = {}
         self._messages = self._bytes = 0
-        self._oldest = 0.0
 
     @property
     def is_full(self) -> bool:
@@ -60,7 +60,6 @@ class Lane:
         return not self._buffer and self.flushing is None and not self.halted
 
     def add(self, partition: int, records: Sequence[ConsumerRecord]) -> None:
-        self._oldest = self._oldest or time.monotonic()
         payloads, offsets, timestamps = self._buffer.setdefault(partition, ([], [], []))
         values = [record.value or b"" for record in records]
         payloads += values
@@ -73,14 +72,17 @@ class Lane:
         if self.flushing and self.flushing.done():
             finished, self.flushing = self.flushing, None
             finished.result()
-        due = now or self.is_full or time.monotonic() - self._oldest >= self._patience * self._settings.batch_seconds
+        # Counted from the last batch, so a lone message on a quiet topic does not wait at all.
+        due = (
+            now or self.is_full or time.monotonic() - self._last_flush >= self._patience * self._settings.batch_seconds
+        )
         if self._buffer and due and self._decoder_is_free and not self.halted:
             source = f"kafka:{self.topic}"
             batches = [
                 Batch(source, self.topic, number, self._options, *columns) for number, columns in self._buffer.items()
             ]
             self.discard()
-            self._decoder_is_free = False
+            self._decoder_is_free, self._last_flush = False, time.monotonic()
             self.flushing = asyncio.create_task(self._flush(batches, self.flushing))
 
     async def _flush(self, batches: list[Batch], before: asyncio.Task[None] | None) -> None:

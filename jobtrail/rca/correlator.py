@@ -5,6 +5,7 @@ evidence and verdicts. Every result is stamped with a time taken before its fact
 correlators overlap, the result that saw more facts is the one that stays.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -14,8 +15,10 @@ from jobtrail.rca import node_health, notifications, stats_files
 from jobtrail.rca.owed import Owed
 from jobtrail.rca.results import correlate
 from jobtrail.schemas.facts import Mark, MarkKind
+from jobtrail.schemas.jobs import JobFold
 from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.times import BUCKET_SECONDS
+from jobtrail.schemas.verdicts import JobResult
 from jobtrail.store import derived, marks, rollups
 from jobtrail.store.database import MAX_HOSTS, Database, chunks
 from jobtrail.store.rollups import Scope
@@ -25,8 +28,8 @@ NODE_KINDS = (MarkKind.NODES, *TELEMETRY)
 JOB_KINDS = (MarkKind.FOLDS, MarkKind.JOBS)
 _MARKS_AT_ONCE = 2000
 _JOBS_AT_ONCE = 1000
-# A job that ends waits for the slice of work in hand. These bound it: the nodes of running jobs that are judged
-# together, and hosts times buckets in one rollup query.
+# Work that can wait is done in slices, with rests between: the nodes of running jobs that are judged together, and
+# hosts times buckets in one rollup query.
 _RUNNING_NODES_AT_ONCE = 64
 _SCOPE_SIZE = {MarkKind.SAMPLES: 300, MarkKind.LOGS: 10_000}
 _ROLL_UP = {MarkKind.SAMPLES: node_health.roll_up_samples, MarkKind.LOGS: node_health.roll_up_logs}
@@ -38,6 +41,7 @@ class Correlator:
         self._rules = Rules.of(settings)
         self._look_ahead = timedelta(minutes=settings.look_ahead_minutes)
         self._owed = Owed(database, self._look_ahead)
+        self._publishing = threading.Lock()
         # If the clock has gone back since results were stored, new ones must still win.
         self._clock_lag = max(0, derived.latest_version(database) - derived.server_nanoseconds(database))
 
@@ -110,9 +114,18 @@ class Correlator:
         version = self._version()
         folds = derived.read_job_folds(self._database, job_ids)
         results = correlate(self._database, folds, version, self._look_ahead, self._rules)
+        with self._publishing:
+            if self._settings.notify.enabled or self._settings.gpu_stats_dir:
+                self._publish(folds, results, version)
+            derived.write_results(self._database, results)
+
+    def _publish(self, folds: Sequence[JobFold], results: Sequence[JobResult], version: int) -> None:
+        """A stored result gives way to a newer one by itself. A notification or a file does not."""
+        overtaken = derived.jobs_judged_after(self._database, [fold.job_id for fold in folds], version)
+        folds = [fold for fold in folds if fold.job_id not in overtaken]
+        results = [result for result in results if result.job_id not in overtaken]
         if self._settings.notify.enabled:
             notifications.enqueue(self._database, folds, results, self._settings.notify, datetime.now(UTC))
-        derived.write_results(self._database, results)
         if self._settings.gpu_stats_dir:
             stats_files.write_for_ended(self._settings.gpu_stats_dir, folds, results)
 

@@ -1,9 +1,10 @@
-"""Paces the correlator inside the service: ended jobs at once, and then logs, samples and running jobs on timers."""
+"""Runs the correlator inside the service: a thread for each kind of work, so that an ended job waits for none."""
 
 import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 import structlog
 
@@ -16,79 +17,67 @@ from jobtrail.store.database import Database
 
 log = structlog.get_logger()
 
-# A task that can wait rests this many times as long as it worked, so it cannot starve ingestion of processor time.
-_REST = 3
+_RETRY_SECONDS = 2
 _RETENTION_SECONDS = 3600
-
-
-@dataclass
-class _Timer:
-    kinds: tuple[MarkKind, ...]
-    least_seconds: float
-    rest: float = _REST
-    due: float = 0
 
 
 class _StoppingError(Exception):
     """Leaves a long pass early. Its marks stay unacknowledged, so the work is done on the next start."""
 
 
-class CorrelatorLoop:
+class Correlating:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self.problem = ""
         self.is_active = True
         self.stopping = threading.Event()
-        self._database, self._retention = database, settings.retention
-        self._retention_due = 0.0
+        self._database, self._settings = database, settings
         self._correlator = Correlator(database, settings)
-        # Most urgent first. Between the slices of its work, each gives way to those before it.
-        self._timers = [
-            _Timer((MarkKind.NODES, *JOB_KINDS), 0.1, rest=0),
-            _Timer((MarkKind.LOGS,), 0.5, rest=1),
-            _Timer((MarkKind.SAMPLES,), 2),
-            _Timer((MarkKind.RUNNING,), settings.running_job_interval_seconds),
-        ]
+        self._problems: dict[tuple[MarkKind, ...], str] = {}
 
-    def run(self) -> None:
-        while not self.stopping.wait(2 if self.problem else 0.05):
+    @property
+    def problem(self) -> str:
+        return max(self._problems.copy().values(), default="")
+
+    def threads(self, beside_ingest: bool) -> list[Callable[[], None]]:
+        # (the marks, the seconds between passes, and how many times as long as a slice of work it rests after it)
+        paces = (
+            ((MarkKind.NODES, *JOB_KINDS), 0.1, 0),
+            ((MarkKind.LOGS,), 0.3, 0.5 * beside_ingest),
+            ((MarkKind.SAMPLES,), 2, 3 * beside_ingest),
+            ((MarkKind.RUNNING,), self._settings.running_job_interval_seconds, 5 if beside_ingest else 1),
+        )
+        return [*(partial(self._keep_working, *pace) for pace in paces), self._keep_expiring]
+
+    def _keep_working(self, kinds: tuple[MarkKind, ...], pause: float, rest: float) -> None:
+        while not self.stopping.is_set():
             try:
                 if self.is_active:
-                    self._run_due(self._timers)
-                    self._expire_if_due()
-                self.problem = ""
+                    self._work(kinds, rest)
+                self._problems[kinds] = ""
             except _StoppingError:
                 return
             except StoreError as error:
-                self.problem = f"paused, because the database failed: {error}"
-                log.warning("correlator paused until the database works", error=str(error))
+                if not self.problem:
+                    log.warning("correlator paused until the database works", error=str(error))
+                self._problems[kinds] = f"paused, because the database failed: {error}"
+            self.stopping.wait(_RETRY_SECONDS if self._problems[kinds] else max(pause, 0.1))
 
-    def _run_due(self, timers: list[_Timer]) -> None:
-        for position, timer in enumerate(timers):
-            if self.stopping.is_set():
+    def _work(self, kinds: tuple[MarkKind, ...], rest: float) -> None:
+        began = time.monotonic()
+
+        def take_rest() -> None:
+            nonlocal began
+            if self.stopping.wait(rest * (time.monotonic() - began)):
                 raise _StoppingError
-            if time.monotonic() >= timer.due:
-                self._work(timer, timers[:position])
+            began = time.monotonic()
 
-    def _work(self, timer: _Timer, more_urgent: list[_Timer]) -> None:
-        began, given_way = time.monotonic(), 0.0
+        self._correlator.work(kinds, between=take_rest)
 
-        def give_way() -> None:
-            nonlocal given_way
-            paused = time.monotonic()
-            if self.stopping.is_set():
-                raise _StoppingError
-            self._run_due(more_urgent)
-            given_way += time.monotonic() - paused
-
-        self._correlator.work(timer.kinds, between=give_way)
-        worked = time.monotonic() - began - given_way
-        timer.due = time.monotonic() + max(timer.least_seconds, timer.rest * worked)
-
-    def _expire_if_due(self) -> None:
-        if time.monotonic() < self._retention_due:
-            return
-        self._retention_due = time.monotonic() + _RETENTION_SECONDS
-        try:
-            retention.expire(self._database, self._retention, datetime.now(UTC))
-        except StoreError as error:
-            log.warning("old raw records were not dropped, which will be tried again in an hour", error=str(error))
+    def _keep_expiring(self) -> None:
+        due = 0.0
+        while not self.stopping.wait(1):
+            if self.is_active and time.monotonic() >= due:
+                due = time.monotonic() + _RETENTION_SECONDS
+                try:
+                    retention.expire(self._database, self._settings.retention, datetime.now(UTC))
+                except StoreError as error:
+                    log.warning("old raw records were not dropped, which is tried again in an hour", error=str(error))

@@ -17,7 +17,7 @@ from jobtrail.rca.correlator import Correlator
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import Settings
 from jobtrail.service import notifier
-from jobtrail.service.correlating import CorrelatorLoop
+from jobtrail.service.correlating import Correlating
 from jobtrail.service.interpreter import tune_interpreter
 from jobtrail.service.standby import stand_for_election
 from jobtrail.store.database import Database
@@ -47,8 +47,8 @@ async def _run(database: Database, settings: Settings, roles: Collection[Role], 
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
-    # A thread for each topic, so that none waits for another's insert.
-    loop.set_default_executor(ThreadPoolExecutor(8 + len(settings.kafka.topics or settings.topics)))
+    # Enough for the correlator's threads and two for each topic, so that none waits for another's insert.
+    loop.set_default_executor(ThreadPoolExecutor(12 + 2 * len(settings.kafka.topics or settings.topics)))
     reads_kafka = settings.kafka.brokers and Role.INGEST in roles
     consumer = Consumer(Pipeline(database, settings), _default_zone(settings)) if reads_kafka else None
     if not until_idle:
@@ -68,7 +68,7 @@ async def _keep_running(
     from jobtrail.service import serving
     from jobtrail.web.app import create_app
 
-    correlating = CorrelatorLoop(database, settings) if Role.CORRELATE in roles else None
+    correlating = Correlating(database, settings) if Role.CORRELATE in roles else None
 
     def problems() -> list[str]:
         found = (
@@ -83,7 +83,7 @@ async def _keep_running(
     listener, url = serving.listen(settings.web)
     parts = [serving.serve(app, listener, stop), *([consumer.run(stop, until_idle=False)] if consumer else [])]
     if correlating:
-        parts.append(asyncio.to_thread(correlating.run))
+        parts += map(asyncio.to_thread, correlating.threads(beside_ingest=consumer is not None))
         if settings.notify.enabled:
             parts.append(notifier.keep_delivering(database, settings, stop, lambda: correlating.is_active))
         if (

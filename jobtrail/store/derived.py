@@ -75,6 +75,11 @@ def jobs_awaiting(database: Database, flag: str, since: datetime, until: datetim
     return set(database.column(int, sql, flag=flag, since=since, until=until))
 
 
+def jobs_judged_after(database: Database, job_ids: Sequence[int], version: int) -> set[int]:
+    sql = "SELECT job_id FROM job_results WHERE job_id IN {job_ids:Array(UInt64)} AND version > {version:UInt64}"
+    return set(database.column(int, sql, job_ids=job_ids, version=version))
+
+
 def server_nanoseconds(database: Database) -> int:
     return database.column(int, "SELECT toUnixTimestamp64Nano(now64(9))")[0]
 

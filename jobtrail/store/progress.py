@@ -65,7 +65,7 @@ def read_counts(database: Database) -> Counts:
             AS rejected_transitions,
         count() AS attempts, countIf(start_inferred) AS inferred_starts, countIf(stuck) AS stuck_attempts,
         (SELECT count() FROM marks FINAL WHERE NOT done) AS owed_marks,
-        (SELECT max(now() - written) FROM marks FINAL WHERE NOT done) AS correlator_lag_seconds,
+        (SELECT ifNull(now() - minOrNull(written), 0) FROM marks FINAL WHERE NOT done) AS correlator_lag_seconds,
         (SELECT maxOrNull(time) FROM node_event_facts WHERE host = '' AND source != 'controller_log') AS last_heartbeat
         FROM attempts"""
     return database.rows(Counts, sql)[0]

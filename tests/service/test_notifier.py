@@ -2,9 +2,14 @@ import json
 import threading
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest import mock
 
 import pytest
 
+from jobtrail.rca.correlator import Correlator
+from jobtrail.schemas.facts import MarkKind
+from jobtrail.schemas.settings import Settings
+from jobtrail.store import marks, outbox
 from tests.support.messages import T0, end, start, working, xid
 
 
@@ -50,3 +55,17 @@ def test_backfilled_history_sends_nothing(site, webhook):
     site.feed(start(1, -3e6), xid("n1", -3e6 + 8.9, 79), end(1, -3e6 + 9))
     site.run("run", "--until-idle")
     assert (site.json("jobs")[0]["cause"], webhook.received) == ("gpu", [])
+
+
+def test_a_result_that_was_overtaken_announces_nothing(site):
+    site.feed(start(1, 0), end(1, 20), xid("n1", 19.9, 79))
+    settings = Settings(notify={"webhook": "http://127.0.0.1/", "max_age_minutes": 1e8})
+    with site.database() as database:
+        correlator = Correlator(database, settings)
+        marks.write_marks(database, marks.job_marks(MarkKind.JOBS, [1]))
+        with mock.patch.object(correlator, "_version", return_value=1):
+            correlator.drain()
+        assert outbox.unsent(database) == []
+        marks.write_marks(database, marks.job_marks(MarkKind.JOBS, [1]))
+        correlator.drain()
+        assert len(outbox.unsent(database)) == 1

@@ -91,3 +91,13 @@ def test_a_replicated_database_gets_only_replicated_tables(site):
 def test_every_table_syncs_its_inserts(site):
     synced = "SELECT DISTINCT engine_full LIKE '%fsync_after_insert = 1%' AS synced FROM system.tables"
     assert site.sql(f"{synced} WHERE database = currentDatabase() AND engine LIKE '%MergeTree'") == [{"synced": 1}]
+
+
+def test_the_correlators_lag_is_the_age_of_the_oldest_owed_work(site):
+    site.feed(xid("n1", 0, 79))
+    assert site.json("status")["correlator_lag_seconds"] == 0
+    with site.database() as database:
+        database.execute("INSERT INTO marks (id, kind, written) SELECT 'a', 'jobs', now() - 7200")
+    status = site.json("status")
+    assert 7200 <= status["correlator_lag_seconds"] < 8000
+    assert "Verdicts are 2.0 h behind" in " ".join(status["diagnosis"])
