@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test faults lint kafka demo-kafka bench pin
 
 demo: .venv/installed
-	$(BIN)/jobtrail demo
+	$(BIN)/jobtrail demo --serve
 
 test: .venv/installed
 	$(BIN)/pytest
@@ -23,7 +23,7 @@ kafka:
 	deploy/local-kafka/start
 
 demo-kafka: .venv/installed
-	$(BIN)/jobtrail demo --kafka 127.0.0.1:9092
+	$(BIN)/jobtrail demo --kafka 127.0.0.1:9092 --serve --port 8472
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks

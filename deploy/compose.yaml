@@ -54,7 +54,8 @@ services:
     environment:
       JOBTRAIL_DB: http://jobtrail:${WRITER_PASSWORD}@clickhouse:8123/jobtrail
       JOBTRAIL_KAFKA__BROKERS: kafka:19092
-      JOBTRAIL_KAFKA__TOPICS: '["jobtrail-events", "slurm-jobs", "dcgm", "syslog"]'
+      # Slurm names its topics after the cluster, here alpha.
+      JOBTRAIL_KAFKA__TOPICS: '["jobtrail-events", "alpha", "alpha-job-start", "dcgm", "syslog"]'
       JOBTRAIL_TIMEZONE: UTC
       JOBTRAIL_WEB__TOKEN: ${WEB_TOKEN:?set WEB_TOKEN}  # for jobtrail's pages
 

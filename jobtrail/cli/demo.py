@@ -31,7 +31,7 @@ def demo(
     from jobtrail.service.run import run_service
     from jobtrail.store.listings import JobFilter, Selection, latest_jobs
 
-    db = db or str(user_data_path("jobtrail") / "demo")
+    db = db or str(user_data_path("jobtrail") / ("demo-kafka" if kafka else "demo"))
     say("Jobs 1 to 41 (cluster alpha) are a recording of a real Slurm cluster.")
     say("All GPU telemetry and syslog, and the whole of cluster lyra, are simulated.")
     with session(db, config, share=True, timezone="UTC", web={"port": port}) as here:
@@ -47,3 +47,5 @@ def demo(
         if serve or (serve is None and (port is not None or sys.stdout.isatty())):
             say("Serving the dashboards at the URL below. Ctrl-C stops.")
             run_service(here.database, feeds.isolated(here.settings), until_idle=False)
+        else:
+            say("Add --serve for the dashboards.")

@@ -86,8 +86,9 @@ def report(
         empty="No attempt has run.",
     )
     say("")
+    say("Faults within an hour are one episode. Each scores 1, and half as much every 14 days.")
     return print_table(
-        ("Worst nodes", "Score", "Faults", "Jobs hit", "Reasons, newest first"),
+        ("Worst nodes", "Score", "Episodes", "Jobs hit", "Reasons, newest first"),
         ((one.node, one.score, one.episodes, one.jobs_hit, "; ".join(one.reasons)) for one in found.repeat_offenders),
         empty="No node has had a fault.",
     )

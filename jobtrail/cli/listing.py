@@ -47,6 +47,8 @@ def jobs(
         )
     if as_json:
         return print_json(rows)
+    if stalled and not rows:
+        return say("No running job has stalled.")
     return print_jobs(rows, here, selection.limit)
 
 

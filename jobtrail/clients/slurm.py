@@ -20,8 +20,9 @@ def slurm(*command: str, stdin: str | None = None) -> bytes:
     except subprocess.TimeoutExpired:
         raise SlurmError(f"{command[0]} gave no answer in {TIMEOUT_SECONDS} s") from None
     if done.returncode:
-        said = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
-        raise SlurmError(
-            f"{command[0]}: {said[0].removeprefix(command[0] + ': ') if said else f'exit status {done.returncode}'}"
-        )
+        lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
+        said = "; ".join(line.removeprefix(f"{command[0]}: ") for line in lines[:3])
+        if any("configuration source" in line for line in lines):
+            said = "it finds no Slurm configuration. Run this on a host of the cluster, or set SLURM_CONF"
+        raise SlurmError(f"{command[0]}: {said or f'exit status {done.returncode}'}")
     return done.stdout

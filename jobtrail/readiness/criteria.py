@@ -27,6 +27,7 @@ from jobtrail.web.scope import make_scope
 # (what is wrong, how to fix it)
 Problem = tuple[str, str]
 _FEED_JOBS = "Check that the job's records are arriving: see `jobtrail status`"
+_RUN_AGAIN = "Mend what stopped it, and run it again"
 
 
 class Criterion(Struct):
@@ -143,16 +144,18 @@ class Review:
                 )
             )
         if last.state is not JobState.COMPLETED:
-            problems.append((f"job {reference} is {last.state}", f"See `jobtrail explain {reference}`"))
+            problems.append(
+                (f"job {reference} is {last.state}", f"See `jobtrail explain {reference}`, and slurm-{reference}.out")
+            )
         return f"job {reference} ({last.name}) on {fold_hosts(last.nodes)}", problems
 
     def _counts(self) -> tuple[str, list[Problem]]:
         def check(story: list[Chapter]) -> Iterator[Problem]:
             added = panels.count_by_state(self.database, Selection([story[0].attempt.job_id]))
             if not added.get(JobState.COMPLETED):
-                yield "added nothing to Completed", "Run it again"
+                yield "added nothing to Completed", _RUN_AGAIN
             if failed := sum(added.get(state, 0) for state in FAILED_STATES):
-                yield f"added {failed} to Failed", "See `jobtrail explain`, mend the cause, and run it again"
+                yield f"added {failed} to Failed", _RUN_AGAIN
 
         problems = self._each_job(check)
         after = panels.count_by_state(self.database, Selection()).get(JobState.COMPLETED, 0)
@@ -171,7 +174,7 @@ class Review:
             for page in (page for page, is_right in shown.items() if not is_right):
                 yield (
                     f"does not bring up exactly its own nodes in {page}",
-                    "Check that every feed names nodes as Slurm does",
+                    "Check with `jobtrail status` that every feed arrives, and names nodes as Slurm does",
                 )
             interval, stats = (
                 panels.sampling_interval(self.database, scope.select()),
@@ -196,7 +199,10 @@ class Review:
         def check(story: list[Chapter]) -> Iterator[Problem]:
             steps = [step for chapter in story for step in chapter.attempt.transitions if step.event != "JobSubmit"]
             if any(step.inferred for step in steps):
-                yield "has an inferred start", "Add enable_job_start to JobCompParams, or run `jobtrail collect`"
+                yield (
+                    "has an inferred start",
+                    "Add enable_job_start to JobCompParams, or run `jobtrail collect` and a job that outlasts its interval",
+                )
             if any(not step.accepted for step in steps) or any(chapter.stuck for chapter in story):
                 yield "has a rejected or stuck step", "See `jobtrail timeline`"
             elif [step.to_state for step in steps] != [JobState.RUNNING, JobState.COMPLETED]:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from jobtrail.clients.slurm import slurm
+from jobtrail.schemas.errors import SlurmError
 from jobtrail.store import derived
 from jobtrail.store.database import Database
 
@@ -14,8 +15,16 @@ SCRIPT_NAMES = ("reference-gpu.sbatch", "reference-nccl.sbatch")
 
 
 def submit_references(scripts: Path, sbatch_options: Sequence[str]) -> list[int]:
-    answers = (slurm("sbatch", "--parsable", *sbatch_options, str(scripts.resolve() / name)) for name in SCRIPT_NAMES)
-    return [int(answer.partition(b";")[0]) for answer in answers]
+    return [_submit(scripts.resolve() / name, sbatch_options) for name in SCRIPT_NAMES]
+
+
+def _submit(script: Path, sbatch_options: Sequence[str]) -> int:
+    try:
+        return int(slurm("sbatch", "--parsable", *sbatch_options, str(script)).partition(b";")[0])
+    except SlurmError as error:
+        raise SlurmError(
+            f"{script.name} was refused ({error}). Add options with --sbatch, or give your own scripts with --scripts"
+        ) from None
 
 
 def wait_for(

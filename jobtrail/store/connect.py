@@ -37,6 +37,8 @@ def open_database(location: str, *, share: bool = False) -> Iterator[Database]:
 def _open_folder(folder: Path, stack: ExitStack, share: bool) -> Backend:
     if "?" in str(folder):
         raise InputError("the embedded engine cannot use a folder with a question mark in its path")
+    if not folder.exists():
+        log.info("starting a new, empty database", folder=str(folder))
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = stack.enter_context((folder / "lock").open("a"))
@@ -47,7 +49,9 @@ def _open_folder(folder: Path, stack: ExitStack, share: bool) -> Backend:
     while not _try_lock(lock.fileno()):
         if service.is_answering():
             if share:
-                raise InputError(f"another `jobtrail run` holds {folder}: several workers need a ClickHouse server")
+                raise InputError(
+                    f"another `jobtrail run` or `demo` holds {folder}: stop it. Several workers need a ClickHouse server"
+                )
             return service
         if (waits := waits + 1) == 30:
             log.warning("waiting for another jobtrail command to finish with the database", folder=str(folder))

@@ -57,20 +57,28 @@ def gpu_lines(
     )
 
 
+_LEVELS = {
+    "util_mean": _over("avg", "util"),
+    "power_mean": _over("avg", "power"),
+    "temperature_max": _over("max", "temperature"),
+    "memory_max": _over("max", "memory_used"),
+}
+_EACH_GPU = f"""SELECT host, gpu, any(uuid) AS gpu_uuid, {", ".join(f"{value} AS {name}" for name, value in _LEVELS.items())}
+    FROM {_POINTS}"""
+
+
 def gpu_levels(database: Database, selection: Selection, hosts: list[str]) -> list[Row]:
     """Each GPU's mean utilisation and power, and its peak temperature and memory, in the period."""
-    return database.dicts(
-        f"""SELECT host, gpu, any(uuid) AS gpu_uuid, {_over("avg", "util")} AS util_mean, {_over("avg", "power")} AS power_mean,
-                {_over("max", "temperature")} AS temperature_max, {_over("max", "memory_used")} AS memory_max
-            FROM {_POINTS} AND host IN {{hosts:Array(String)}} GROUP BY host, gpu ORDER BY host, gpu""",
-        hosts=hosts,
-        **selection.bound(),
-    )
+    sql = f"{_EACH_GPU} AND host IN {{hosts:Array(String)}} GROUP BY host, gpu ORDER BY host, gpu"
+    return database.dicts(sql, hosts=hosts, **selection.bound())
 
 
 def fleet_levels(database: Database, selection: Selection) -> Row:
-    medians = ", ".join(f"{_over('median', metric)} AS {metric}_median" for metric in CHART_METRICS)
-    return database.dicts(f"SELECT uniq(host, gpu) AS gpus, {medians} FROM {_POINTS}", **selection.bound())[0]
+    """The median GPU's level, for each of those."""
+    medians = ", ".join(f"medianOrNull({name}) AS usual_{name}" for name in _LEVELS)
+    return database.dicts(
+        f"SELECT count() AS gpus, {medians} FROM ({_EACH_GPU} GROUP BY host, gpu)", **selection.bound()
+    )[0]
 
 
 def sampling_interval(database: Database, selection: Selection) -> float | None:
@@ -86,6 +94,7 @@ def node_health(database: Database, selection: Selection) -> list[Row]:
         "nvlink": "e.cause = 'nvlink'",
         "phy": "e.category IN ('ib_phy', 'infiniband')",
     }
+    areas["other"] = f"NOT ({' OR '.join(areas.values())})"
     counts = ", ".join(
         f"sum(arrayCount(e -> {condition} AND e.severity = '{severity}', recent)) AS {area}_{severity}s"
         for area, condition in areas.items()
@@ -97,7 +106,8 @@ def node_health(database: Database, selection: Selection) -> list[Row]:
                 sum(arraySum(e -> if(e.category = 'ib_phy' AND e.role != 'recovery', e.count, 0), recent)) AS phy_errors,
                 maxOrNullIf(last_time, origin = 'metric') AS last_sample, count() OVER () AS total
             FROM node_buckets FINAL WHERE {_IN_BUCKETS} AND {on_hosts(selection)} GROUP BY host
-            ORDER BY gpu_faults + nvlink_faults + phy_faults DESC, gpu_warnings + nvlink_warnings + phy_warnings DESC, host
+            ORDER BY gpu_faults + nvlink_faults + phy_faults + other_faults DESC,
+                gpu_warnings + nvlink_warnings + phy_warnings + other_warnings DESC, host
             LIMIT {MAX_NODE_ROWS}""",
         **selection.bound(),
     )

@@ -10,7 +10,7 @@ from jobtrail.checks.registry import graded_history, read_registry
 from jobtrail.reports import fleet
 from jobtrail.reports.status import read_status
 from jobtrail.reports.story import story_of
-from jobtrail.schemas.errors import NotFoundError
+from jobtrail.schemas.errors import InputError, NotFoundError
 from jobtrail.schemas.hosts import host_key
 from jobtrail.schemas.jobs import CHECK_JOB_PREFIX, JobState
 from jobtrail.schemas.times import BUCKET_SECONDS
@@ -85,11 +85,10 @@ def slurm(scope: Scope) -> Context:
 
 
 def node(scope: Scope) -> Context:
-    database, host, zone = (
-        scope.database,
-        host_key(scope.query.get("node", "?"), scope.settings.keep_domain),
-        scope.settings.display_zone,
-    )
+    if not scope.query.get("node"):
+        raise InputError("name a node, as in /node?node=gpu-001")
+    database, zone = scope.database, scope.settings.display_zone
+    host = host_key(scope.query["node"], scope.settings.keep_domain)
     current, recent = listings.list_nodes(database, Selection(), [host]), _recent(scope, host)
     events = listings.list_events(database, scope.select(EVENT_ROWS), host)[::-1]
     jobs = listings.list_jobs(database, scope.select(PAGE_ROWS), JobFilter(host=host))

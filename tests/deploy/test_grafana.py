@@ -18,25 +18,30 @@ _ARGUMENT = r"\((\w+)\)"
 _WHILE_DRAINED = "(SELECT max(time) FROM node_history WHERE state = 'DRAINED')"
 
 
-def rows(demo, title, job_id_list, since=0):
+@pytest.fixture(scope="module")
+def database(demo):
+    with demo.database() as opened:
+        yield opened
+
+
+def rows(database, title, job_id_list, since=0):
     sql = PANELS[title].replace("$__toTime", _WHILE_DRAINED)
     sql = re.sub(rf"\$__timeFilter{_ARGUMENT}", rf"\1 >= toDateTime({since}) AND \1 <= toDateTime(4000000000)", sql)
     sql = re.sub(rf"\$__timeInterval{_ARGUMENT}", r"toStartOfInterval(toDateTime(\1), INTERVAL 60 second)", sql)
-    return demo.sql(sql.replace("${jobIdList:percentencode}", quote(job_id_list, safe="")))
+    return database.dicts(sql.replace("${jobIdList:percentencode}", quote(job_id_list, safe="")))
 
 
 @pytest.mark.parametrize("title", PANELS)
-def test_each_panel_finds_rows_and_takes_any_text_as_its_filter(demo, title):
-    every_job = ", ".join(str(job["job_id"]) for job in demo.json("jobs"))
-    assert rows(demo, title, every_job)
-    assert rows(demo, title, "\\' OR 1) --") == rows(demo, title, "999999")
+def test_each_panel_finds_rows_and_takes_any_text_as_its_filter(database, title):
+    assert rows(database, title, ", ".join(database.column(str, "SELECT toString(job_id) FROM attempts")))
+    assert rows(database, title, "\\' OR 1) --") == rows(database, title, "999999")
 
 
-def test_chosen_jobs_are_shown_whatever_the_time_range(demo):
-    assert len(rows(demo, "Job Status", "")) == len(demo.json("jobs"))
-    assert rows(demo, "Job Status", "", since=3_999_999_999) == []
-    assert [row["culprit_node"] for row in rows(demo, "Job Status", "5149", since=3_999_999_999)] == ["hgx-021"]
-    assert {row["host"] for row in rows(demo, "Faults by node", "5149")} <= {"hgx-021", "hgx-022"}
+def test_chosen_jobs_are_shown_whatever_the_time_range(database):
+    assert len(rows(database, "Job Status", "")) == len(database.dicts("SELECT * FROM attempts"))
+    assert rows(database, "Job Status", "", since=3_999_999_999) == []
+    assert [row["culprit_node"] for row in rows(database, "Job Status", "5149", since=3_999_999_999)] == ["hgx-021"]
+    assert {row["host"] for row in rows(database, "Faults by node", "5149")} <= {"hgx-021", "hgx-022"}
 
 
 def test_panels_read_only_documented_views():

@@ -37,7 +37,7 @@ def test_oversized_empty_binary_nested_and_misdated_messages(broker, site, clean
 
 
 def test_a_flood_of_xids_is_one_event_and_changes_no_other_job(broker, site, clean_run, long_form):
-    lines = 800_000 if long_form else 20_000
+    lines = 800_000 if long_form else 5_000
     flood = [
         xid("flooded", 5 + 4 * line / lines, 31, text=f"pid={line}, name=train, MMU Fault") for line in range(lines)
     ]

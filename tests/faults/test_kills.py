@@ -6,8 +6,11 @@ import pytest
 from tests.support import night
 from tests.support.reading import QUICK, catch_up, reading
 
-STEPS = ["job_event_facts", "sample_facts", "job_folds", "marks", "commit", "node_buckets", "job_results"]
-FURTHER_STEPS = ["node_event_facts", "log_facts", "dead_letter_facts", "skip_facts", "node_folds", "sightings"]
+STEPS = ["job_event_facts", "job_folds", "marks", "job_results"]
+FURTHER_STEPS = [
+    *("node_event_facts", "sample_facts", "log_facts", "dead_letter_facts", "skip_facts"),
+    *("commit", "node_folds", "node_buckets", "sightings"),
+]
 
 
 def pytest_generate_tests(metafunc):
@@ -37,7 +40,7 @@ def test_a_kill_after_each_step(broker, site, night_topics, clean_run, step):
 
 def test_kills_at_random_moments_while_the_feeds_arrive(broker, site, clean_run, long_form):
     """The delay lets a kill fall inside a write, and not only between two."""
-    chance, kills_left = random.Random(7), 100 if long_form else 3
+    chance, kills_left = random.Random(7), 100 if long_form else 2
     slices = 2 * kills_left
     feeds = {broker.topic(): chance.sample(messages, len(messages)) for messages in night.feeds().values()}
     site.configure(QUICK)

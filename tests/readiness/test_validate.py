@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -82,8 +83,11 @@ def test_an_accepted_node_and_planned_work_pass_but_not_the_acceptance_gates(sit
 
 
 def test_submit_runs_both_jobs_on_a_live_cluster_and_waits_for_them(slurm, broker, site):
+    # Each runs until its start has come through, however slow the machine.
+    seen = f"{sys.executable} -m jobtrail jobs --db {site.db} --state RUNNING --job $SLURM_JOB_ID --json"
     for name, nodes in (("gpu", 1), ("nccl", 2)):
-        site.file(f"reference-{name}.sbatch", ["#!/bin/sh", f"#SBATCH --nodes={nodes} --output=/dev/null", "sleep 2"])
+        script = [f"#SBATCH --nodes={nodes} --output=/dev/null", f"until {seen} | grep RUNNING; do sleep 1; done"]
+        site.file(f"reference-{name}.sbatch", ["#!/bin/sh", *script])
     kafka = "--kafka", broker.address, "--topic", broker.topic()
     with site.service(*kafka, "--group", kafka[-1]), site.process("collect", *kafka, "--interval", 0.5):
         report = site.json(

@@ -83,7 +83,7 @@ def test_an_unreachable_server_is_named_without_its_password(tmp_path):
 def test_a_replicated_database_gets_only_replicated_tables(site):
     tables = [one for version in MIGRATIONS for one in statements(version, True) if one.startswith("CREATE TABLE")]
     with site.database() as database:
-        parsed = [database.column(str, "SELECT formatQuery({sql:String})", sql=table)[0] for table in tables]
+        parsed = [database.column(str, "SELECT formatQuery({text:String})", text=table)[0] for table in tables]
         engines = database.column(str, "SELECT name FROM system.table_engines WHERE supports_replication")
     assert {re.search(r"ENGINE = (\w+)", table)[1] in engines for table in parsed} == {True}
 
