@@ -11,6 +11,8 @@ from jobtrail.schemas.health import Cause, HealthEvent, Origin, Role, Severity
 from jobtrail.schemas.hosts import pci_key
 
 XID_LINE = re.compile(r"\b(?P<switch>S)?Xid \((?:PCI:)?(?P<pci>[0-9a-fA-F:.]+)[^)]*\): (?P<code>\d{1,6})\b")
+# After this, only the words of a line bear on its meaning. In a flood its pids and addresses all differ.
+FLOOD_HEAD = r"^(?:NVRM|nvidia-nvswitch\d+): S?Xid \([^)]*\): \d+"
 FABRIC_MANAGER_LINE = re.compile(r"detected NVSwitch (?:non-)?fatal error (?P<code>\d{1,6})\b")
 # The line, and not the code, says whether these were fatal.
 _NVLINK5_CODES = range(144, 151)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import asdict, replace
 
 from jobtrail.fsm.node_fold import fold_node
-from jobtrail.health import counters, log_lines
+from jobtrail.health import counters, log_lines, xid
 from jobtrail.health.episodes import identity, join_episodes
 from jobtrail.health.reasons import node_state_events
 from jobtrail.health.rules import Rules
@@ -39,7 +39,7 @@ def roll_up_logs(database: Database, scope: Scope, version: int, rules: Rules) -
     rollups.roll_up_templates(database, scope)
     events = [
         (line.cluster, line.host, replace(event, last_time=line.last, count=line.count))
-        for line in rollups.matching_lines(database, scope, log_lines.candidate_pattern(rules))
+        for line in rollups.matching_lines(database, scope, log_lines.candidate_pattern(rules), xid.FLOOD_HEAD)
         if (event := log_lines.classify(line.message, line.program, line.first, rules))
     ]
     _replace_buckets(database, scope, Origin.LOG, version, rollups.count_lines(database, scope), events)

@@ -153,14 +153,21 @@ def count_lines(database: Database, scope: Scope) -> list[BucketCount]:
     )
 
 
-def matching_lines(database: Database, scope: Scope, pattern: str) -> list[RepeatedLine]:
-    """Lines that match, with repeats counted by the minute, so that a flood stays small."""
+def matching_lines(database: Database, scope: Scope, pattern: str, flood_head: str) -> list[RepeatedLine]:
+    """Lines that match, with repeats counted by the minute, so that a flood stays small.
+
+    Lines that begin with the same `flood_head` are repeats even where the numbers after it differ.
+    """
     return database.rows(
         RepeatedLine,
-        f"""SELECT cluster, host, program, message, min(time) AS first, max(time) AS last, sum(copies) AS count
-            FROM ({_LINES % "match(message, {pattern:String})"})
-            GROUP BY cluster, host, program, message, toStartOfMinute(time)""",
+        f"""WITH extract(line, {{flood_head:String}}) AS head
+            SELECT cluster, host, program, min((time, line)).2 AS message, min(time) AS first, max(time) AS last,
+                sum(copies) AS count
+            FROM (SELECT * EXCEPT message, message AS line FROM ({_LINES % "match(message, {pattern:String})"}))
+            GROUP BY cluster, host, program, toStartOfMinute(time), head,
+                if(head = '', line, replaceRegexpAll(line, '[0-9][0-9a-fx_]*', ''))""",
         pattern=pattern,
+        flood_head=flood_head,
         **scope.bound(),
     )
 
