@@ -29,7 +29,7 @@ def drain(broker: Broker, folder: Path, nodes: int, total: int) -> tuple[float, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1000)
-    parser.add_argument("--messages", type=int, default=2_000_000)
+    parser.add_argument("--messages", type=int, default=1_500_000)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
         for total in (options.messages, 10 * options.messages):

@@ -101,7 +101,7 @@ def main() -> None:
         f"{run.rate:,} samples a second for {run.seconds} s, with {jobs:,} jobs running and {len(run.first_verdict)} ending"
     )
     print(
-        f"At the end telemetry was {behind / run.rate:.1f} s behind, and its rollups {lag} s. Peak memory {peak:,.0f} MiB"
+        f"At the end telemetry was {behind / run.rate:.1f} s behind, and the oldest owed work had waited {lag} s. Peak memory {peak:,.0f} MiB"
     )
     for name, waits in (("first verdict", run.first_verdict), ("verdict that names the Xid", run.right_verdict)):
         cuts = statistics.quantiles(waits.values(), n=20, method="inclusive")

@@ -33,6 +33,8 @@ class Lane:
         # Why the lane is not moving, if it is not.
         self.problem = ""
         self.halted = False
+        # Whether the last batch was as large as one can be, which means that more is waiting.
+        self.is_behind = False
         # Stored with the next batch, before its commit hides them.
         self.gaps: list[OffsetGap] = []
         # The newest batch on its way. It ends only after those before it.
@@ -72,6 +74,7 @@ class Lane:
         if self.flushing and self.flushing.done():
             finished, self.flushing = self.flushing, None
             finished.result()
+            self.is_behind = self.is_behind and bool(self._buffer) and not self.halted
         # Counted from the last batch, so a lone message on a quiet topic does not wait at all.
         due = (
             now or self.is_full or time.monotonic() - self._last_flush >= self._patience * self._settings.batch_seconds
@@ -81,6 +84,7 @@ class Lane:
             batches = [
                 Batch(source, self.topic, number, self._options, *columns) for number, columns in self._buffer.items()
             ]
+            self.is_behind = self.is_full
             self.discard()
             self._decoder_is_free, self._last_flush = False, time.monotonic()
             self.flushing = asyncio.create_task(self._flush(batches, self.flushing))

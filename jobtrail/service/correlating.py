@@ -18,6 +18,8 @@ from jobtrail.store.database import Database
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 2
+# While ingestion is behind, rests are up to this much longer: what would be rolled up is old already.
+_YIELD_TO_BACKLOG = 4
 _RETENTION_SECONDS = 3600
 
 
@@ -26,7 +28,8 @@ class _StoppingError(Exception):
 
 
 class Correlating:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, is_ingest_behind: Callable[[], bool]) -> None:
+        self._is_ingest_behind = is_ingest_behind
         self.is_active = True
         self.stopping = threading.Event()
         self._database, self._settings = database, settings
@@ -66,8 +69,12 @@ class Correlating:
 
         def take_rest() -> None:
             nonlocal began
-            if self.stopping.wait(rest * (time.monotonic() - began)):
-                raise _StoppingError
+            seconds = rest * (time.monotonic() - began)
+            for _ in range(_YIELD_TO_BACKLOG):
+                if self.stopping.wait(seconds):
+                    raise _StoppingError
+                if not self._is_ingest_behind():
+                    break
             began = time.monotonic()
 
         self._correlator.work(kinds, between=take_rest)

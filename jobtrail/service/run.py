@@ -68,14 +68,15 @@ async def _keep_running(
     from jobtrail.service import serving
     from jobtrail.web.app import create_app
 
-    correlating = Correlating(database, settings) if Role.CORRELATE in roles else None
+    lanes = list(consumer.lanes.values()) if consumer else []
+
+    def is_behind() -> bool:
+        return any(lane.is_behind for lane in lanes)
+
+    correlating = Correlating(database, settings, is_behind) if Role.CORRELATE in roles else None
 
     def problems() -> list[str]:
-        found = (
-            [f"topic {lane.topic} is {lane.problem}" for lane in consumer.lanes.values() if lane.problem]
-            if consumer
-            else []
-        )
+        found = [f"topic {lane.topic} is {lane.problem}" for lane in lanes if lane.problem]
         return found + ([f"the correlator is {correlating.problem}"] if correlating and correlating.problem else [])
 
     # Every role answers /healthz, /readyz and /metrics.
