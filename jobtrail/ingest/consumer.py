@@ -26,7 +26,7 @@ REPORT_SECONDS = 5
 
 
 def _skip_record_copies() -> None:
-    """aiokafka copies each record into a ConsumerRecord, which is half the cost of a fetch, and has no setting for it.
+    """aiokafka copies each record into a ConsumerRecord, which is much of the cost of a fetch, and has no setting for it.
 
     The original has the same offset, timestamp and value. If aiokafka renames the method, only the saving is lost.
     """

@@ -78,7 +78,7 @@ def decode(payload: bytes, out: Output) -> None:
 
 
 def decode_all(out: Output) -> Sequence[int]:
-    """Checking each distinct piece costs a third of checking each whole message."""
+    """Checking each distinct piece is cheaper than checking each whole message."""
     head, name, time, value = split(pa.array(out.batch.payloads, pa.binary()), '":"', 4, from_right=True)
     before, rest = split(head, _NAME_LABEL, 2)
     name_label, after = split(rest, '"', 2)
