@@ -39,7 +39,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._pipeline = pipeline
         self._settings = settings = pipeline.settings.kafka
         self.lanes: dict[str, Lane] = {}
-        for topic in dict.fromkeys(settings.topics or pipeline.settings.topics):
+        for topic in pipeline.settings.topic_names:
             options = pipeline.settings.topic_options(topic)
             options = options.model_copy(update={"timezone": options.timezone or default_zone})
             self.lanes[topic] = Lane(topic, options, pipeline, self._commit)
@@ -120,11 +120,14 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         before, self._expected[partition] = self._expected.get(partition), offset
         return before
 
+    async def _first_kept(self, partition: TopicPartition) -> int:
+        return int((await self._kafka.beginning_offsets([partition]))[partition])
+
     async def _note_gap(self, partition: TopicPartition, expected: int | None, found: int) -> None:
         """Offsets also jump over transaction markers and compacted records, which lose nothing."""
         if expected is None or found <= expected:
             return
-        first_kept = (await self._kafka.beginning_offsets([partition]))[partition]
+        first_kept = await self._first_kept(partition)
         if first_kept > expected:
             gap = OffsetGap(partition.topic, partition.partition, expected, min(found, first_kept))
             log.error("Kafka deleted messages before they were read", topic=gap.topic, lost=gap.found - expected)
@@ -139,7 +142,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                     position = await self._kafka.position(partition)
                     if offset is None or position <= offset or not self.lanes[partition.topic].is_drained:
                         continue
-                    first_kept = (await self._kafka.beginning_offsets([partition]))[partition]
+                    first_kept = await self._first_kept(partition)
                     if first_kept <= offset and expected is self._expected:
                         await self._kafka.commit({partition: position})
                         expected[partition] = position

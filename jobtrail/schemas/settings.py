@@ -189,6 +189,11 @@ class Settings(BaseSettings):
         name = self.display_timezone or self.timezone
         return zone_named(name) if name else get_localzone()
 
+    @property
+    def topic_names(self) -> list[str]:
+        """The topics to read: those that are listed, or else those that have a table of their own."""
+        return list(dict.fromkeys(self.kafka.topics or self.topics))
+
     def topic_options(self, topic: str) -> SourceOptions:
         options = self.topics.get(topic, SourceOptions())
         return options.model_copy(

@@ -48,7 +48,7 @@ async def _run(database: Database, settings: Settings, roles: Collection[Role], 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     # Enough for the correlator's threads and two for each topic, so that none waits for another's insert.
-    loop.set_default_executor(ThreadPoolExecutor(12 + 2 * len(settings.kafka.topics or settings.topics)))
+    loop.set_default_executor(ThreadPoolExecutor(12 + 2 * len(settings.topic_names)))
     reads_kafka = settings.kafka.brokers and Role.INGEST in roles
     consumer = Consumer(Pipeline(database, settings), _default_zone(settings)) if reads_kafka else None
     if not until_idle:
@@ -87,11 +87,7 @@ async def _keep_running(
         parts += map(asyncio.to_thread, correlating.threads(beside_ingest=consumer is not None))
         if settings.notify.enabled:
             parts.append(notifier.keep_delivering(database, settings, stop, lambda: correlating.is_active))
-        if (
-            "://" in settings.db.get_secret_value()
-            and settings.kafka.brokers
-            and (settings.kafka.topics or settings.topics)
-        ):
+        if "://" in settings.db.get_secret_value() and settings.kafka.brokers and settings.topic_names:
             correlating.is_active = False
             parts.append(stand_for_election(settings, stop, partial(setattr, correlating, "is_active")))
     tasks = [asyncio.create_task(part) for part in parts]

@@ -31,7 +31,7 @@ async def stand_for_election(settings: Settings, stop: asyncio.Event, set_active
     try:
         await member.start()
         # Nothing is read from them. Only their assignment counts, and any of them may not exist yet.
-        member.subscribe(kafka.topics or list(settings.topics))
+        member.subscribe(settings.topic_names)
         while not stop.is_set():
             member.pause(*member.assignment())
             if (is_active := _holds_token(member)) != was_active:
