@@ -29,8 +29,10 @@ _AN_HOUR_OF_SAMPLES = f"""
         {{since:Time}} + toIntervalSecond(scrape * {INTERVAL} + node % {INTERVAL}),
         {{levels:Array(Int64)}}[kind] * (0.95 + cityHash64(number, {{since:Time}}) % 50 / 1000)
     FROM numbers({3600 // INTERVAL * 8} * {{nodes:UInt32}} * length({{metrics:Array(String)}}))"""
-_QUEUE_THE_HOUR = """INSERT INTO marks (id, kind, bucket, hosts, newest)
-    SELECT toString(arrayJoin({buckets:Array(UInt32)}) AS bucket), 'samples', bucket, {hosts:Array(String)}, {newest:Time}"""
+_QUEUE_THE_HOUR = """INSERT INTO marks (id, kind, bucket, hosts)
+    SELECT toString(arrayJoin({buckets:Array(UInt32)}) AS bucket), 'samples', bucket, {hosts:Array(String)}"""
+_MOVE_THE_CLOCK = """INSERT INTO arrivals (kind, day, newest, arrived)
+    SELECT 'samples', toDate({newest:Time}), {newest:Time}, now()"""
 
 
 class Size(NamedTuple):
@@ -79,8 +81,8 @@ def build(database: Database, size: Size, *, ended: bool = False) -> None:
             _AN_HOUR_OF_SAMPLES, since=since, nodes=size.nodes, metrics=list(levels), levels=list(levels.values())
         )
         buckets = range(bucket_of(since), bucket_of(since) + 3600, BUCKET_SECONDS)
-        newest = since + timedelta(hours=1)
-        database.execute(_QUEUE_THE_HOUR, buckets=list(buckets), hosts=hosts, newest=newest)
+        database.execute(_QUEUE_THE_HOUR, buckets=list(buckets), hosts=hosts)
+        database.execute(_MOVE_THE_CLOCK, newest=since + timedelta(hours=1))
     feed(pipeline, [long_job(size, ended=ended)])
     correlator.drain()
 

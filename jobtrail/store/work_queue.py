@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jobtrail.schemas.facts import Subject, WorkItem, WorkKind
@@ -21,6 +22,13 @@ ALL_SHARDS = frozenset(range(SHARDS))
 # Acknowledged items are kept for hours. The inner query spares FINAL nearly all of them.
 OWED = "marks FINAL WHERE id IN (SELECT id FROM marks WHERE NOT done) AND NOT done"
 _CHOSEN = f"{OWED} AND kind IN {{kinds:Array(String)}} AND shard IN {{shards:Array(UInt8)}}"
+
+
+class _Arrival(Struct):
+    """It moves the feed clock."""
+
+    kind: WorkKind
+    newest: datetime
 
 
 def job_shard(job_id: int) -> int:
@@ -67,6 +75,7 @@ def _by_shard(item: WorkItem) -> Iterator[WorkItem]:
 
 def enqueue(database: Database, items: Sequence[WorkItem], done: Sequence[WorkItem] = ()) -> None:
     """The items in `done` are acknowledged in the same write."""
+    database.write("arrivals", [_Arrival(item.kind, item.newest) for item in items if item.newest])
     acknowledgements = [WorkItem(item.id, item.kind, done=True) for item in done]
     database.write("marks", [*(part for item in items for part in _by_shard(item)), *acknowledgements])
 
