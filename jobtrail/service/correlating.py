@@ -2,6 +2,9 @@
 
 One thread watches the queue and wakes the others. Work that can wait is taken a few shards at a time, at a fixed
 number of nodes a second. So it costs the same share of the processor on any fleet, and a large fleet's round takes longer.
+
+While this process is behind with Kafka, every kind of work slows down. No verdict can use what has not been read, and
+a larger batch costs hardly more than a small one.
 """
 
 import os
@@ -32,6 +35,8 @@ _BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS, _STAYS_BUSY_SECONDS = 0.25, 5, 600
 # A turn at work that can wait takes shards until it has about this many seconds' worth.
 _TURN_SECONDS = 5
 _LOW_PRIORITY = 10
+# While ingestion is behind, work that can wait goes this many times slower, and other work rests this long after a pass.
+_BEHIND_SLOWDOWN, _BEHIND_REST_SECONDS = 4, 3
 
 
 class _StoppingError(Exception):
@@ -51,6 +56,7 @@ class _Lane:
 class Correlating:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.shards = work_queue.ALL_SHARDS
+        self.is_ingest_behind: Callable[[], bool] = lambda: False
         self._database, self._settings = database, settings
         self._correlator = Correlator(database, settings)
         self._stopping = threading.Event()
@@ -136,13 +142,15 @@ class Correlating:
         def keep_pace(nodes: float) -> None:
             nonlocal due
             self._wait(due - time.monotonic())
-            due += nodes / lane.nodes_a_second if lane.nodes_a_second else 0
+            if lane.nodes_a_second:
+                due += nodes / lane.nodes_a_second * (_BEHIND_SLOWDOWN if self.is_ingest_behind() else 1)
 
         shards, share = self._next_shards(lane)
         if shards and self._correlator.work(lane.kinds, shards, before_slice=keep_pace):
             # There may be more of its own work, and it may have queued jobs to judge at once.
             self.wake([*lane.kinds[: lane.nodes_a_second is not None], WorkKind.JOBS])
-            self._wait(max(due, began + share * lane.round_seconds) - time.monotonic())
+            rest = max(due, began + share * lane.round_seconds) - time.monotonic()
+            self._wait(max(rest, _BEHIND_REST_SECONDS) if self.is_ingest_behind() else rest)
 
     def _next_shards(self, lane: _Lane) -> tuple[Collection[int], float]:
         """Those that have waited longest, and what share they are of all that wait."""

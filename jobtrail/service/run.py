@@ -103,6 +103,7 @@ async def _keep_running(
     if sources:
         parts.append(sources.run(stop, until_idle=False))
     if correlating:
+        correlating.is_ingest_behind = lambda: bool(consumer and consumer.is_behind)
         parts += map(asyncio.to_thread, correlating.threads())
         if settings.notify.enabled:
             parts.append(notifier.keep_delivering(database, settings, stop, lambda: correlating.leads))
