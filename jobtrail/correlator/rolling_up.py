@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 
 from jobtrail.correlator import node_health
 from jobtrail.correlator.scheduling import Scheduler
@@ -14,6 +15,7 @@ from jobtrail.schemas.times import BUCKET_SECONDS, bucket_of
 from jobtrail.store import work_queue
 from jobtrail.store.database import MAX_HOSTS, Database, chunks
 from jobtrail.store.rollups import HostBuckets
+from jobtrail.store.stamps import Stamp
 
 # A slice covers at most this many hosts times buckets.
 _HOST_BUCKETS_AT_ONCE = {WorkKind.SAMPLES: 500, WorkKind.LOGS: 10_000}
@@ -25,15 +27,15 @@ Owed = Iterable[tuple[int, Iterable[str]]]
 
 
 class Rollups:
-    def __init__(self, database: Database, rules: Rules, scheduler: Scheduler, version: Callable[[], int]) -> None:
-        self._database, self._rules, self._scheduler, self._version = database, rules, scheduler, version
+    def __init__(self, database: Database, rules: Rules, scheduler: Scheduler, stamp: Callable[[], Stamp]) -> None:
+        self._database, self._rules, self._scheduler, self._stamp = database, rules, scheduler, stamp
 
     def work_off(self, kind: WorkKind, owed: Owed, before_slice: Callable[[float], object]) -> list[WorkItem]:
         """Returns the last slice's jobs, still to be queued. `before_slice` is given each slice's share of the hosts."""
         origin, following = Origin.LOG if kind is WorkKind.LOGS else Origin.METRIC, list[WorkItem]()
 
-        def roll_up(subjects: Sequence[Subject]) -> None:
-            following.extend(self._scheduler.after_rollup(origin, *self._recompute(kind, subjects, self._version())))
+        def roll_up(stamp: Stamp, subjects: Sequence[Subject]) -> None:
+            following.extend(self._scheduler.after_rollup(origin, *self._recompute(kind, stamp, subjects)))
 
         slices = list(_slices(owed, _HOST_BUCKETS_AT_ONCE[kind]))
         hosts = len({host for own in slices for hosts in own.values() for host in hosts})
@@ -41,30 +43,26 @@ class Rollups:
             work_queue.enqueue(self._database, following)
             following.clear()
             before_slice(hosts / len(slices))
-            isolated(self._database, kind, _subjects(own), roll_up)
+            stamp = self._stamp()
+            isolated(stamp.database, kind, _subjects(own), partial(roll_up, stamp))
         return following
 
-    def bring_forward(self, hosts: Collection[str], since: datetime, until: datetime) -> None:
+    def bring_forward(self, stamp: Stamp, hosts: Collection[str], since: datetime, until: datetime) -> None:
         """Rolls up these hosts' newest buckets now, so that a verdict sees all of its nodes up to the same moment.
 
         Logs without a signature are left to their turn, which comes soon and rarely changes a verdict.
         The work stays queued, and queues the other jobs that it touches when its turn comes.
         """
         owed = work_queue.owed_rollups(self._database, hosts, bucket_of(since), bucket_of(until), _BUCKETS_OUT_OF_TURN)
-        version = self._version() if owed else 0
         for queued_as, kind in ((WorkKind.SAMPLES, WorkKind.SAMPLES), (WorkKind.SIGNS, WorkKind.LOGS)):
-
-            def roll_up(subjects: Sequence[Subject], kind: WorkKind = kind) -> None:
-                self._recompute(kind, subjects, version)
-
             for own in _slices([row[1:] for row in owed if row[0] is queued_as], _HOST_BUCKETS_AT_ONCE[kind]):
-                isolated(self._database, kind, _subjects(own), roll_up)
+                isolated(stamp.database, kind, _subjects(own), partial(self._recompute, kind, stamp))
 
-    def _recompute(self, kind: WorkKind, subjects: Sequence[Subject], version: int) -> node_health.Recomputed:
+    def _recompute(self, kind: WorkKind, stamp: Stamp, subjects: Sequence[Subject]) -> node_health.Recomputed:
         # One query covers every host over the whole run of buckets. Recomputing more than was asked does no harm.
         buckets = [one.bucket for one in subjects]
         asked = HostBuckets(sorted({one.host for one in subjects}), min(buckets), max(buckets))
-        return _ROLL_UP[kind](self._database, asked, version, self._rules)
+        return _ROLL_UP[kind](self._database, asked, stamp.version, self._rules)
 
 
 def _subjects(by_bucket: dict[int, set[str]]) -> list[Subject]:

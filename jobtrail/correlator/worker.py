@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from jobtrail.correlator import aliases, node_states, notifications, stats_files
 from jobtrail.correlator.results import correlate
@@ -22,8 +23,9 @@ from jobtrail.schemas.facts import Subject, WorkItem, WorkKind
 from jobtrail.schemas.jobs import JobFold
 from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.verdicts import JobResult
-from jobtrail.store import derived, rollups, set_aside, work_queue
+from jobtrail.store import derived, rollups, set_aside, stamps, work_queue
 from jobtrail.store.database import MAX_HOSTS, MAX_IDS, Database, chunks
+from jobtrail.store.stamps import Stamp
 from jobtrail.store.work_queue import ALL_SHARDS
 
 NODE_KINDS = (WorkKind.NODES, WorkKind.SAMPLES, WorkKind.LOGS, WorkKind.SIGNS)
@@ -43,11 +45,10 @@ class Correlator:
         self._rules = Rules.of(settings)
         self._look_ahead = timedelta(minutes=settings.look_ahead_minutes)
         self._scheduler = Scheduler(database, self._look_ahead)
-        self._rollups = Rollups(database, self._rules, self._scheduler, self._version)
+        self._stamp = partial(stamps.take, database, stamps.clock_lag(database))
+        self._rollups = Rollups(database, self._rules, self._scheduler, self._stamp)
         self._publishing = threading.Lock()
-        # If the clock has gone back since results were stored, new ones must still win.
-        self._clock_lag = max(0, derived.latest_version(database) - derived.server_nanoseconds(database))
-        aliases.adopt_configured(database, settings, self._version())
+        aliases.adopt_configured(database, settings, self._stamp().version)
 
     def drain(self) -> None:
         """Does all the work that is queued now. It does not wait for what other writers queue meanwhile."""
@@ -96,9 +97,6 @@ class Correlator:
         work_queue.enqueue(self._database, following, done=pending)
         return bool(pending)
 
-    def _version(self) -> int:
-        return derived.server_nanoseconds(self._database) + self._clock_lag
-
     def _update_nodes(self, pending: list[WorkItem]) -> None:
         if not pending:
             return
@@ -110,8 +108,8 @@ class Correlator:
 
         def fold(subjects: Sequence[Subject]) -> None:
             own = {one.host: first_buckets[one.host] for one in subjects}
-            aliases.fold_aliases(self._database, list(own), self._version(), self._scheduler.for_aliases)
-            node_states.fold_nodes(self._database, own, self._version(), self._rules, self._scheduler.for_buckets)
+            aliases.fold_aliases(self._database, list(own), self._stamp().version, self._scheduler.for_aliases)
+            node_states.fold_nodes(self._database, own, self._stamp().version, self._rules, self._scheduler.for_buckets)
 
         for hosts in chunks(sorted(first_buckets), MAX_HOSTS):
             isolated(self._database, WorkKind.NODES, [Subject(host=host) for host in hosts], fold)
@@ -123,24 +121,26 @@ class Correlator:
         ended: set[int] = set()
         running: set[int] = set()
 
-        def judge(job_ids: Sequence[int]) -> None:
-            version = self._version()
+        def judge(stamp: Stamp, job_ids: Sequence[int]) -> None:
             folds = derived.read_job_folds(self._database, job_ids)
             tenants = read_tenants(self._database, folds, self._look_ahead)
             beside = self._scheduler.neighbours([fold for fold in folds if fold.job_id in changed], tenants)
             ended.update(beside[0] - due)
             running.update(beside[1] - due)
-            bring_forward = self._rollups.bring_forward
-            results = correlate(self._database, folds, tenants, version, self._look_ahead, self._rules, bring_forward)
+            bring_forward = partial(self._rollups.bring_forward, stamp)
+            results = correlate(
+                stamp.database, folds, tenants, stamp.version, self._look_ahead, self._rules, bring_forward
+            )
             with self._publishing:
                 if self._settings.notify.enabled or self._settings.gpu_stats_dir:
-                    self._publish(folds, results, version)
+                    self._publish(folds, results, stamp.version)
                 derived.write_results(self._database, results)
 
         in_bulk = ((some, 0) for some in chunks(sorted(due), _JOBS_AT_ONCE))
         for job_ids, nodes in self._small_slices(sorted(due)) if can_wait else in_bulk:
             before_slice(nodes)
-            isolated_jobs(self._database, WorkKind.JOBS, job_ids, judge)
+            stamp = self._stamp()
+            isolated_jobs(stamp.database, WorkKind.JOBS, job_ids, partial(judge, stamp))
         return work_queue.job_work(WorkKind.JOBS, ended) + work_queue.job_work(WorkKind.DEFERRED, running)
 
     def _small_slices(self, job_ids: Sequence[int]) -> Iterator[tuple[list[int], int]]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from jobtrail.evidence.aliases import Aliases
 from jobtrail.evidence.gpu_feeds import read_gpus
 from jobtrail.evidence.node_groups import Readers
+from jobtrail.schemas.aliases import Alias
 from jobtrail.schemas.health import HealthEvent, Origin
 from jobtrail.schemas.hosts import same_cluster
 from jobtrail.schemas.jobs import Attempt
@@ -68,15 +69,15 @@ def last_samples_of(database: Database, attempt: Attempt, until: datetime) -> di
 
 def _read_nodes(database: Database, scope: HostBuckets, readers: Readers) -> None:
     with_history = scope._replace(first=scope.first - int(FEED_LOOK_BEHIND.total_seconds()))
-    coverage = node_signals.read_coverage(
-        database, with_history, bucket_of(bucket_start(scope.last) + PATIENCE + BUCKET)
-    )
-    if not coverage:
+    reach = bucket_of(bucket_start(scope.last) + PATIENCE + BUCKET)
+    if not (feeds := node_signals.read_feeds(database, scope, with_history.first, reach)):
         return
-    for cluster, host, origin, seconds in coverage:
+    for cluster, host, origin, seconds, events in feeds:
+        events.sort(key=lambda event: bucket_of(event.time))
         for view, alias in readers.of(cluster, host):
             first, last = (bisect_left(seconds, moment.timestamp()) for moment in (alias.since, alias.until))
             _hear(view, origin, seconds[first:last])
+            _add_events(view, alias, events)
     for mark in clocks.read_marks(database, with_history):
         for view, alias in readers.of(mark.cluster, mark.host):
             if alias.holds_at(mark.time) and view.start - FEED_LOOK_BEHIND <= mark.time <= view.period[1]:
@@ -85,12 +86,18 @@ def _read_nodes(database: Database, scope: HostBuckets, readers: Readers) -> Non
         for view, alias in readers.of(lead.cluster, lead.host):
             if alias.holds_at(bucket_start(lead.bucket)) and lead.bucket >= bucket_of(view.period[0]):
                 view.leads.append(lead)
-    for cluster, host, event in node_signals.read_events(database, scope):
-        for view, alias in readers.of(cluster, host):
-            # Slurm's own events are about the node of that name, whatever else the name is used for.
-            is_own = alias.name == alias.host or (event.origin is not Origin.SCHEDULER and alias.holds_at(event.time))
-            if is_own and bucket_of(view.period[0]) <= bucket_of(event.time) <= bucket_of(view.period[1]):
-                view.events.append(event)
+
+
+def _add_events(view: NodeView, alias: Alias, events: Sequence[HealthEvent]) -> None:
+    """`events` are in the order of their buckets. One host can have thousands of views and of events."""
+    first, last = map(bucket_of, view.period)
+    begin, end = (bisect_left(events, edge, key=lambda one: bucket_of(one.time)) for edge in (first, last + 1))
+    # Slurm's own events are about the node of that name, whatever else the name is used for.
+    view.events += [
+        event
+        for event in events[begin:end]
+        if alias.name == alias.host or (event.origin is not Origin.SCHEDULER and alias.holds_at(event.time))
+    ]
 
 
 def _hear(view: NodeView, origin: Origin, seconds: Sequence[int]) -> None:

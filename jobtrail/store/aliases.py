@@ -49,6 +49,8 @@ def read_configured(database: Database) -> ConfiguredAliases:
 
 def has_any(database: Database) -> bool:
     """Most sites have none, and this is cheaper to ask than what they are."""
+    if database.empty_tables >= {"alias_folds", "alias_settings"}:
+        return False
     return database.column(bool, "SELECT count() + (SELECT count() FROM alias_settings) > 0 FROM alias_folds")[0]
 
 

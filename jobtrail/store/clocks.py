@@ -39,6 +39,8 @@ def read_marks(database: Database, region: HostBuckets) -> list[ClockMark]:
 
 
 def read_leads(database: Database, region: HostBuckets) -> list[ArrivalLead]:
+    if "arrival_leads" in database.empty_tables:
+        return []
     return database.rows(ArrivalLead, f"SELECT * FROM arrival_leads WHERE {ROLLED}", **region.bound())
 
 

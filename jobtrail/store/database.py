@@ -38,8 +38,10 @@ class Backend(Protocol):
 class Database:
     """Values are always bound on the server, as `{name:Type}`. `Time` is short for our timestamp type."""
 
-    def __init__(self, backend: Backend, scope: Scope = EVERYTHING) -> None:
+    def __init__(self, backend: Backend, scope: Scope = EVERYTHING, empty_tables: frozenset[str] = frozenset()) -> None:
         self.backend, self.scope = backend, scope
+        # Those that a stamp (stamps.py) found empty. Their readers skip the query.
+        self.empty_tables = empty_tables
 
     @property
     def whole(self) -> "Database":

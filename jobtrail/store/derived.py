@@ -124,13 +124,3 @@ def jobs_during(database: Database, since: datetime, until: datetime) -> set[int
 def jobs_judged_after(database: Database, job_ids: Sequence[int], version: int) -> set[int]:
     sql = "SELECT job_id FROM job_results WHERE job_id IN {job_ids:Array(UInt64)} AND version > {version:UInt64}"
     return set(database.column(int, sql, job_ids=job_ids, version=version))
-
-
-def server_nanoseconds(database: Database) -> int:
-    return database.column(int, "SELECT toUnixTimestamp64Nano(now64(9))")[0]
-
-
-def latest_version(database: Database) -> int:
-    sql = """SELECT greatest((SELECT max(version) FROM job_results), (SELECT max(version) FROM node_buckets),
-                             (SELECT max(version) FROM node_folds))"""
-    return database.column(int, sql)[0]

@@ -143,6 +143,8 @@ def write_correction(database: Database, correction: Correction) -> None:
 
 
 def read_corrections(database: Database, job_ids: Sequence[int]) -> list[Correction]:
+    if "correction_facts" in database.empty_tables:
+        return []
     sql = "SELECT * FROM correction_facts FINAL WHERE job_id IN {job_ids:Array(UInt64)} ORDER BY made, author"
     return database.rows(Correction, sql, job_ids=job_ids)
 

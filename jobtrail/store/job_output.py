@@ -55,6 +55,8 @@ def jobs_named(facts: Facts) -> set[JobName]:
 
 def read_digests(database: Database, jobs: Collection[JobName]) -> list[OutputPart]:
     """The latest digest of each file, with its parts joined."""
+    if "output_parts" in database.empty_tables:
+        return []
     by_file: dict[tuple[object, ...], list[OutputPart]] = defaultdict(list)
     sql = f"SELECT * FROM output_parts FINAL WHERE {_CHOSEN} ORDER BY path, file_id, attempt_start, cluster, part"
     for row in database.rows(_PartRow, sql, **_parameters(jobs, ())):
@@ -79,6 +81,8 @@ def _joined(parts: list[OutputPart]) -> OutputPart:
 
 def read_output_lines(database: Database, job_ids: Collection[int]) -> list[OutputFact]:
     """The last 2,000 of each job, because a program's fatal error comes at its end."""
+    if "output_facts" in database.empty_tables:
+        return []
     sql = """SELECT * FROM output_facts FINAL WHERE job_id IN {job_ids:Array(UInt64)}
              ORDER BY position DESC, message LIMIT 2000 BY job_id, array_task_id, cluster"""
     return database.rows(OutputFact, sql, job_ids=job_ids)[::-1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 from jobtrail.schemas.health import FleetEvent, HealthEvent, Origin
 from jobtrail.schemas.telemetry import TemplateSeen
@@ -9,25 +10,31 @@ from jobtrail.store.database import MAX_HOSTS, MAX_IDS, Database, chunks
 from jobtrail.store.rollups import ROLLED, HostBuckets
 
 
-def read_events(database: Database, scope: HostBuckets) -> list[tuple[str, str, HealthEvent]]:
-    """(cluster, host, event), with episodes still split by bucket."""
-    sql = f"SELECT cluster, host, event FROM node_buckets FINAL ARRAY JOIN events AS event WHERE {ROLLED}"
-    return database.tuples(tuple[str, str, HealthEvent], sql, **scope.bound())
+class NodeFeed(NamedTuple):
+    cluster: str
+    host: str
+    origin: Origin
+    # Its last second in each bucket in which it sent anything.
+    seconds: list[int]
+    # Episodes are still split by bucket.
+    events: list[HealthEvent]
 
 
-def read_coverage(database: Database, scope: HostBuckets, reach: int) -> list[tuple[str, str, Origin, list[int]]]:
-    """(cluster, host, origin, its last second in each bucket in which it sent anything)
+def read_feeds(database: Database, scope: HostBuckets, first: int, reach: int) -> list[NodeFeed]:
+    """The events in the scope, and when each feed spoke from the bucket `first` on.
 
-    Of the buckets after the scope, up to the bucket `reach`, only the first is given.
+    Of the buckets after the scope, up to the bucket `reach`, only the first in which it spoke is given.
     """
     return database.tuples(
-        tuple[str, str, Origin, list[int]],
-        f"""WITH toUnixTimestamp(last_time) AS second, bucket > {{complete:UInt32}} AS later
+        NodeFeed,
+        f"""WITH toUnixTimestamp(last_time) AS second, bucket > {{until_bucket:UInt32}} AS later
             SELECT cluster, host, origin, arrayFilter(one -> one > 0, arraySort(
-                arrayPushBack(groupArrayIf(second, covers AND NOT later), minIf(second, covers AND later))))
-            FROM node_buckets FINAL WHERE {ROLLED} GROUP BY cluster, host, origin""",
-        complete=scope.last,
-        **scope._replace(last=reach).bound(),
+                    arrayPushBack(groupArrayIf(second, covers AND NOT later), minIf(second, covers AND later)))),
+                groupArrayArrayIf(events, bucket >= {{since_bucket:UInt32}} AND NOT later)
+            FROM node_buckets FINAL WHERE {ROLLED} GROUP BY cluster, host, origin ORDER BY cluster, host, origin""",
+        since_bucket=scope.first,
+        until_bucket=scope.last,
+        **HostBuckets(scope.hosts, first, reach).bound(),
     )
 
 

@@ -37,7 +37,8 @@ def this_release() -> str:
 def record(database: Database, kind: WorkKind, tried: Collection[Subject], errors: Mapping[Subject, str]) -> None:
     """Sets aside the subjects that have errors, and clears the others that were tried."""
     sql = f"SELECT job_id, host, bucket FROM {_FAILING} AND kind = {{kind:String}}"
-    cleared = set(database.tuples(Subject, sql, kind=kind)).intersection(tried)
+    failing = [] if "set_aside_work" in database.empty_tables else database.tuples(Subject, sql, kind=kind)
+    cleared = set(failing).intersection(tried)
     outcomes, now = dict.fromkeys(cleared, "") | dict(errors), datetime.now(UTC)
     database.write(
         "set_aside_work", [SetAside(kind, *subject, error, this_release(), now) for subject, error in outcomes.items()]

@@ -8,6 +8,7 @@ from jobtrail.schemas.facts import WorkKind
 from jobtrail.schemas.settings import Settings
 from jobtrail.service import notifier
 from jobtrail.store import outbox, work_queue
+from jobtrail.store.stamps import Stamp
 from tests.support.in_process import in_background
 from tests.support.messages import end, minutes_now, start, working, xid
 from tests.support.site import soon
@@ -124,7 +125,7 @@ def test_a_result_that_was_overtaken_announces_nothing(site):
     with site.database() as database:
         correlator = Correlator(database, settings)
         work_queue.enqueue(database, work_queue.job_work(WorkKind.JOBS, [1]))
-        with mock.patch.object(correlator, "_version", return_value=1):
+        with mock.patch.object(correlator, "_stamp", return_value=Stamp(1, database)):
             correlator.drain()
         assert outbox.unsent(database) == []
         work_queue.enqueue(database, work_queue.job_work(WorkKind.JOBS, [1]))
