@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from jobtrail.health import xid
 from jobtrail.health.reasons import read_reason
 from jobtrail.health.rules import Rules, Signature
+from jobtrail.health.site_patterns import widened
 from jobtrail.schemas.health import AGENTS, Cause, HealthEvent, Origin
 from jobtrail.schemas.hosts import pci_key
 from jobtrail.schemas.patterns import Match, linear
@@ -18,7 +19,9 @@ _GROUP_NAME = linear(r"\(\?P?<\w+>")
 
 def candidate_pattern(rules: Rules) -> str:
     """One expression that matches every line that `classify` knows, so the store can pass over the rest."""
-    patterns = [xid.XID_LINE.pattern, xid.FABRIC_MANAGER_LINE.pattern, *(rule.pattern for rule in rules.signatures)]
+    patterns = [xid.XID_LINE.pattern, xid.FABRIC_MANAGER_LINE.pattern]
+    patterns += [widened(rule.pattern) for rule in rules.signatures[: rules.site_signatures]]
+    patterns += [rule.pattern for rule in rules.signatures[rules.site_signatures :]]
     return "|".join(f"(?:{_GROUP_NAME.sub('(?:', pattern)})" for pattern in patterns)
 
 

@@ -40,6 +40,16 @@ def as_python_reads(pattern: str) -> str:
     return rewritten
 
 
+def widened(pattern: str) -> str:
+    """An RE2 pattern that matches every line that this one matches in Python, and a few more.
+
+    It is for filters that join all the patterns into one. With exact Unicode classes, that would soon be too large.
+    """
+    return "".join(
+        f"(?:{token}|[^ -~])" if _with_unicode_classes(token) != token else token for token in _TOKEN.findall(pattern)
+    )
+
+
 def _with_unicode_classes(token: str) -> str:
     if token.startswith("["):
         return _ESCAPE.sub(lambda escape: _UNICODE_CLASSES.get(escape[0], escape[0]), token)

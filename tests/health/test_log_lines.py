@@ -6,7 +6,7 @@ from jobtrail.health.log_lines import candidate_pattern, classify
 from jobtrail.health.reasons import read_reason
 from jobtrail.health.rules import Rules
 from jobtrail.schemas.errors import InputError
-from tests.support.messages import T0
+from tests.support.messages import T0, log
 from tests.support.recordings import DATA, SAMPLES
 
 RULES = Rules()
@@ -154,6 +154,14 @@ def test_a_sites_signature_comes_before_the_built_in_ones(site):
     rules = Rules([site.file("site.toml", [SITE_RULE % r"PDU (?P<subject>\w+) tripped"])])
     found = event("Kernel panic - not syncing: PDU b2 tripped", rules)
     assert (found.signature, found.subject) == ("pdu", "b2")
+
+
+@pytest.mark.parametrize("name", [r"\w+", r"[\w-]+", r"[^\W\d]+"])
+def test_a_sites_signature_finds_a_stored_line_in_any_alphabet(site, name):
+    rules = site.file("site.toml", [SITE_RULE % f"PDU {name} tripped"])
+    site.configure(f"signature_files = ['{rules}']")
+    site.feed(log("n1", 0, "PDU Süd tripped"), log("n2", 0, "PDU → tripped"))
+    assert [(found["node"], found["signature"]) for found in site.json("events")] == [("n1", "pdu")]
 
 
 @pytest.mark.parametrize("pattern", ["(", "a(?=b)"])
