@@ -3,20 +3,23 @@
 import codecs
 import gzip
 import io
+import zlib
 from typing import IO
 
 from jobtrail.schemas.errors import InputError
 
+# What reading a file can raise, including one that is gzipped and damaged.
+READ_ERRORS = (OSError, EOFError, zlib.error)
+# How compressed files begin. The digit in bzip2's is the level of compression.
+GZIP, XZ, ZSTD = b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
+BZIP2 = tuple(b"BZh%d1AY" % level for level in range(1, 10))
 # Read as text, these would give lines that show no error. (how the file begins, what it is and what to do)
-_NOT_TEXT = (
+_NOT_TEXT: tuple[tuple[bytes | tuple[bytes, ...], str], ...] = (
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "is UTF-16: save it as UTF-8, or convert it with `iconv -f UTF-16`"),
-    ((b"\xfd7zXZ\0",), "is compressed with xz: unpack it first, or pipe it from `xzcat`"),
-    ((b"\x28\xb5\x2f\xfd",), "is compressed with zstd: unpack it first, or pipe it from `zstdcat`"),
-    (
-        tuple(b"BZh%d1AY" % level for level in range(1, 10)),
-        "is compressed with bzip2: unpack it first, or pipe it from `bzcat`",
-    ),
-    ((b"PK\x03\x04",), "is a zip archive or a workbook: unpack it first, or save the sheet as CSV"),
+    (XZ, "is compressed with xz: unpack it first, or pipe it from `xzcat`"),
+    (ZSTD, "is compressed with zstd: unpack it first, or pipe it from `zstdcat`"),
+    (BZIP2, "is compressed with bzip2: unpack it first, or pipe it from `bzcat`"),
+    (b"PK\x03\x04", "is a zip archive or a workbook: unpack it first, or save the sheet as CSV"),
 )
 
 
@@ -41,7 +44,7 @@ def rewound(head: bytes, rest: IO[bytes], buffer_size: int) -> io.BufferedReader
 def read_head(stream: IO[bytes], size: int) -> tuple[bytes, IO[bytes]]:
     """The beginning of the file's text, and a stream of the rest."""
     head = stream.read(size)
-    if head.startswith(b"\x1f\x8b"):
+    if head.startswith(GZIP):
         stream = gzip.GzipFile(fileobj=rewound(head, stream, size))  # type: ignore[assignment]
         head = stream.read(size)
     return head.removeprefix(codecs.BOM_UTF8), stream

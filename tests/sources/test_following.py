@@ -1,5 +1,6 @@
 """`run --follow` gives every line once, through rotation, truncation, restarts and kills."""
 
+import bz2
 import gzip
 import signal
 
@@ -36,12 +37,17 @@ def compressed(path):
     path.unlink()
 
 
+def compressed_with_small_blocks(path):
+    path.with_name("syslog.1.bz2").write_bytes(bz2.compress(path.read_bytes(), compresslevel=6))
+    path.unlink()
+
+
 def copied_and_truncated(path):
     path.with_name("syslog-20260302").write_bytes(path.read_bytes())
     path.write_text("")
 
 
-@pytest.mark.parametrize("rotate", [renamed, compressed, copied_and_truncated])
+@pytest.mark.parametrize("rotate", [renamed, compressed, compressed_with_small_blocks, copied_and_truncated])
 def test_what_was_written_and_rotated_while_it_was_stopped_is_read_once(site, rotate):
     path = site.folder / "syslog"
     append(path, text(0, 10))

@@ -17,16 +17,17 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
+from jobtrail.ingest.opening import BZIP2, GZIP, XZ, ZSTD
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.patterns import linear
 
 # What logrotate adds to a name: a number or a date, and perhaps a compressor's ending.
 _ROTATED = linear(r"(.+)(?:\.\d{1,3}|[._-]\d{4}-?\d\d-?\d\d(?:-?\d{2,10})?)(?:\.(?:gz|bz2|xz|zst))?")
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    GZIP: gzip.open,
+    XZ: lzma.open,
+    ZSTD: lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    **dict.fromkeys(BZIP2, bz2.open),
 }
 
 Inode = tuple[int, int]
