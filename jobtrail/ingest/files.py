@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from jobtrail.ingest.formats import job_output
 from jobtrail.ingest.formats.base import PROBE_BYTES
 from jobtrail.ingest.formats.registry import format_named, options_for_file, recognise
 from jobtrail.ingest.line_order import LineOrder
-from jobtrail.ingest.opening import read_head, rewound
+from jobtrail.ingest.opening import READ_ERRORS, read_head, rewound
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.ingest.splitting import spans_lines, split_json, split_lines
 from jobtrail.output.progress import SitePatterns
@@ -72,7 +71,7 @@ def ingest_file(
             _tally(report, batch, decoded, facts)
     except InputError as error:
         report.refusal = str(error)
-    except (OSError, EOFError, zlib.error) as error:
+    except READ_ERRORS as error:
         report.refusal = f"cannot be read to its end: {error}"
     if job_output.FORMAT.name in report.formats and (assumption := job_output.assumption_about(name, options)):
         report.assumptions.add(assumption)
@@ -119,7 +118,7 @@ def _by_size(messages: Iterator[tuple[int, bytes]]) -> Iterator[list[tuple[int, 
             if len(some) == BATCH_MESSAGES or size > MAX_MESSAGE_BYTES:
                 yield some
                 some, size = [], 0
-    except (OSError, EOFError, zlib.error, InputError):
+    except (*READ_ERRORS, InputError):
         # Keep what came before the damage.
         if some:
             yield some

@@ -3,12 +3,14 @@
 import bz2
 import gzip
 import lzma
+import pickle
 import subprocess
 import sys
 
 import pytest
 
 from tests.support import recordings
+from tests.support.flight import dump, entry
 
 FAILED = recordings.DATA / "failures/first/accelerate-rich-ecc/slurm-8005.out"
 
@@ -59,6 +61,22 @@ def test_a_file_is_read_by_its_content_and_not_by_its_name(site, name, pack):
 def test_what_is_not_text_is_refused_and_not_found_free_of_errors(site, pack, advice):
     (site.folder / "slurm-7.out").write_bytes(pack(b"ValueError: bad shard\n"))
     assert advice in site.run("why", site.folder / "slurm-7.out", expect=2).err
+
+
+def test_of_a_cut_off_archive_what_came_before_the_cut_is_read(site):
+    steps = [f"step {number} loss {1 / number}" for number in range(1, 5000)]
+    packed = gzip.compress("\n".join([*steps, "ValueError: bad shard", "", *[" "] * 300_000]).encode())
+    (path := site.folder / "slurm-7.out.gz").write_bytes(packed[:-20])
+    verdict = site.json("why", path)[0]["verdict"]
+    assert verdict["root_line"] == "ValueError: bad shard"
+    assert "cannot be read to its end" in " ".join(verdict["caveats"])
+
+
+def test_a_dump_can_have_any_name_that_ends_in_its_rank(site):
+    paths = [site.folder / f"nccl_debug.{rank}" for rank in range(4)]
+    for rank, path in enumerate(paths):
+        path.write_bytes(pickle.dumps(dump([entry(1), *([entry(2, state="scheduled")] * (rank != 3))]), 2))
+    assert "rank 3 never entered collective 2" in site.json("why", *paths)[0]["verdict"]["root_line"]
 
 
 def test_output_with_no_error_blames_nobody(site):

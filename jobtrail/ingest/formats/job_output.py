@@ -2,12 +2,11 @@
 
 import hashlib
 import time
-import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,20 +14,17 @@ from msgspec.structs import replace
 
 from jobtrail.health.log_lines import candidate_pattern
 from jobtrail.ingest.batch import Batch, MissingOptionError
-from jobtrail.ingest.formats.base import PROBE_BYTES, Format
+from jobtrail.ingest.formats.base import Format
 from jobtrail.ingest.formats.slurm.fields import job_identity
+from jobtrail.ingest.output_file import digest_file
 from jobtrail.ingest.sink import MAX_LINE_LENGTH, Sink
-from jobtrail.output import flight_recorder
-from jobtrail.output.digest import BLOCK_BYTES, Digest
 from jobtrail.output.digest.messages import as_messages, file_in
 from jobtrail.output.file_names import job_by_likely_name, job_by_slurms_name, named_file
 from jobtrail.output.progress import SitePatterns
 from jobtrail.output.secrets import mask_secrets
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.feed import OutputMessage
-from jobtrail.schemas.output import OutputFile
 from jobtrail.schemas.output_facts import OutputFact, OutputPart
-from jobtrail.schemas.patterns import linear
 from jobtrail.schemas.settings import SourceOptions
 from jobtrail.schemas.times import EARLIEST, LATEST, from_epoch
 
@@ -47,18 +43,12 @@ def digest_batches(
         raise MissingOptionError(NO_JOB)
     job_identity(job)
     file = named_file(str(Path(name).absolute()) if Path(name).exists() else name)
-    is_dump = flight_recorder.is_dump(stream.peek(PROBE_BYTES))
-    file, size, damage = _read_dump(stream, file) if is_dump else _read_text(stream, file, site_patterns)
+    file, size, damage = digest_file(stream, file, site_patterns)
     # Some archives and images give every file a time in 1970.
     is_dated = EARLIEST.timestamp() <= modified < LATEST.timestamp()
     written = options.time or from_epoch(modified if is_dated else time.time())
-    file = replace(
-        file,
-        modified=written,
-        # Without --job, the node was given for other files of the same command.
-        node=(options.job and options.node) or "",
-        problem=f"it cannot be read to its end: {damage}" if damage else "",
-    )
+    # Without --job, the node was given for other files of the same command.
+    file = replace(file, modified=written, node=(options.job and options.node) or "")
     # A requeue puts a new file under the old path. Its first line tells it from the old one grown longer.
     file_id = _fingerprint(*(line.text for line in file.lines[:1]))
     messages = as_messages(file, job, written, size, file_id=file_id)
@@ -68,44 +58,6 @@ def digest_batches(
         yield Batch(source, name, 0, of_digest, some, range(first, first + len(some)), [0] * len(some))
     if damage:
         raise damage
-
-
-def _read_text(
-    stream: IO[bytes], file: OutputFile, site_patterns: SitePatterns
-) -> tuple[OutputFile, int, Exception | None]:
-    digest, damage = Digest(site_patterns), None
-    try:
-        for block in _blocks(stream):
-            digest.feed(block)
-    except (OSError, EOFError, zlib.error) as error:
-        damage = error
-    return digest.fill(file), digest.size, damage
-
-
-def _read_dump(stream: IO[bytes], file: OutputFile) -> tuple[OutputFile, int, None]:
-    data = stream.read(flight_recorder.MAX_DUMP_BYTES + 1)
-    record = flight_recorder.read_dump(data)
-    # Nothing in a dump says whose it is. PyTorch adds the rank to whatever name it is given.
-    match = linear(r"(\d{1,9})(?:\.[a-z]+)*$").search(file.path)
-    rank = int(match[1]) if match and file.rank is None else file.rank
-    if rank is None:
-        raise InputError("the name of a flight recorder dump must end in its rank, as trace_rank_3 does")
-    return OutputFile(path=file.path, rank=rank, flight=record), len(data), None
-
-
-def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    """Read in small pieces, because a damaged archive takes the whole of the piece with it."""
-    pieces: list[bytes] = []
-    try:
-        while piece := stream.read(PROBE_BYTES):
-            pieces.append(piece)
-            if len(pieces) * PROBE_BYTES == BLOCK_BYTES:
-                yield b"".join(pieces)
-                pieces = []
-    except (OSError, EOFError, zlib.error):
-        yield b"".join(pieces)
-        raise
-    yield b"".join(pieces)
 
 
 def _fingerprint(*texts: str) -> str:
