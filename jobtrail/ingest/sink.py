@@ -22,7 +22,7 @@ from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.facts import Facts
 from jobtrail.schemas.health import Origin
 from jobtrail.schemas.hosts import MAX_NAME_LENGTH, host_key
-from jobtrail.schemas.jobs import JobEvent, Source
+from jobtrail.schemas.jobs import JobEvent
 from jobtrail.schemas.nodes import NodeEvent
 from jobtrail.schemas.settings import Settings, zone_named
 from jobtrail.schemas.times import OUT_OF_RANGE, TOO_FAR_AHEAD, believed, horizon, to_utc
@@ -135,20 +135,11 @@ class Sink:
         believed(event.latest_time)
         self.facts.job_events.append(msgspec.json.decode(msgspec.json.encode(event), type=JobEvent))
 
-    def node(
-        self,
-        node: str,
-        time: datetime,
-        source: Source,
-        state: str = "",
-        reason: str = "",
-        actor: str = "",
-        cluster: str = "",
-    ) -> None:
-        if state:
-            reduce_state(state)
-        host = host_key(node, self.keep_domain)
-        event = NodeEvent(self.cluster(cluster), node, host, believed(time), source, state, reason, actor)
+    def node(self, event: NodeEvent) -> None:
+        if event.slurm_state:
+            # It raises for a word that is no state.
+            reduce_state(event.slurm_state)
+        believed(event.time)
         self.facts.node_events.append(msgspec.json.decode(msgspec.json.encode(event), type=NodeEvent))
 
     def log_line(self, host: str | None, time: datetime, program: str, message: str, *, polled: bool = False) -> None:

@@ -10,18 +10,17 @@ from functools import cached_property
 from jobtrail.clients.slurm import Row, accounted, controller_config, formatted, slurm
 from jobtrail.fsm.job_fold import fold_job
 from jobtrail.ingest.formats.slurm import rows
+from jobtrail.ingest.formats.slurm.fields import exit_code_of
+from jobtrail.ingest.formats.slurm.records import SACCT_FIELDS
 from jobtrail.schemas.errors import InputError, NotFoundError, SlurmError
-from jobtrail.schemas.hosts import fold_hosts, host_key
-from jobtrail.schemas.jobs import OUT_OF_TIME, Attempt, JobEvent, JobState, Source
+from jobtrail.schemas.hosts import fold_hosts
+from jobtrail.schemas.jobs import OUT_OF_TIME, Attempt, JobEvent, JobState
 from jobtrail.schemas.nodes import NodeEvent
 from jobtrail.verdict.segments import has_failed
 
 LAST_FAILURE_WITHIN = timedelta(days=7)
 _FAILURES = (*OUT_OF_TIME, JobState.FAILED, JobState.NODE_FAIL, JobState.OUT_OF_MEMORY, JobState.BOOT_FAIL)
-_ACCOUNTING_FIELDS = (
-    *("JobID", "JobIDRaw", "Cluster", "User", "UID", "Account", "Partition", "State", "ExitCode"),
-    *("Submit", "Start", "End", "NodeList", "AllocTRES", "JobName", "Timelimit"),
-)
+_ACCOUNTING_FIELDS = (*SACCT_FIELDS.split(","), "UID")
 # What sacct calls each of squeue's fields.
 _QUEUE_FIELDS = {
     **{"JobID": "jobidraw", "JobArrayID": "jobid", "UserName": "user", "UserID": "uid", "Account": "account"},
@@ -40,10 +39,11 @@ _EVENT_FIELDS = {
 
 
 @dataclass
-class _Events:
+class _Sink:
     """Takes the place of the pipeline's sink. Slurm is asked for epoch times, so no zone is needed."""
 
     own_cluster: str
+    keep_domain: bool = False
     jobs: dict[int, list[JobEvent]] = field(default_factory=lambda: defaultdict(list))
     nodes: dict[str, list[NodeEvent]] = field(default_factory=lambda: defaultdict(list))
 
@@ -67,19 +67,8 @@ class _Events:
     def job(self, event: JobEvent) -> None:
         self.jobs[event.job_id].append(event)
 
-    def node(
-        self,
-        node: str,
-        time: datetime,
-        source: Source,
-        state: str = "",
-        reason: str = "",
-        actor: str = "",
-        cluster: str = "",
-    ) -> None:
-        self.nodes[node].append(
-            NodeEvent(self.cluster(cluster), node, host_key(node, False), time, source, state, reason, actor)
-        )
+    def node(self, event: NodeEvent) -> None:
+        self.nodes[event.node].append(event)
 
 
 class SlurmRecords:
@@ -135,7 +124,7 @@ class SlurmRecords:
 
     def node_events(self, nodes: Sequence[str], since: datetime) -> tuple[Mapping[str, list[NodeEvent]], bool]:
         """The drains and downs of each node, and whether their history could be read as well as their present state."""
-        events, hosts, has_history = _Events(self._config.get("ClusterName", "")), fold_hosts(nodes), False
+        events, hosts, has_history = _Sink(self._config.get("ClusterName", "")), fold_hosts(nodes), False
         with suppress(SlurmError):
             for row in formatted("sinfo", _NODE_FIELDS, "--Node", f"--nodes={hosts}") if self.has_controller else ():
                 rows.read_node(row, events)
@@ -149,7 +138,7 @@ class SlurmRecords:
         return events.nodes, has_history
 
     def _attempts(self, in_accounting: list[str], in_queue: list[str]) -> list[Attempt]:
-        events = _Events(self._config.get("ClusterName", ""))
+        events = _Sink(self._config.get("ClusterName", ""))
         # FailedNode came with Slurm 23.02.
         fields = ("FailedNode",) * (self.version >= "23.02") + _ACCOUNTING_FIELDS
         try:
@@ -173,7 +162,7 @@ def _went_wrong(attempt: Attempt) -> bool:
 
 def _exit_code(text: str) -> str:
     """Older releases of squeue print the raw status of wait()."""
-    return f"{int(text) >> 8 & 255}:{int(text) & 127}" if text.isdecimal() else text
+    return exit_code_of(int(text)) if text.isdecimal() else text
 
 
 def _delimited(fields: Mapping[str, str], command: str, *words: str) -> Iterator[Row]:

@@ -7,6 +7,7 @@ from jobtrail.ingest.formats.job_output import add_digest
 from jobtrail.ingest.formats.logs.agents import agent_finding
 from jobtrail.ingest.formats.slurm.fields import completion, job_identity, node_list, run_links
 from jobtrail.ingest.formats.slurm.node_names import report_names
+from jobtrail.ingest.formats.slurm.records import report_state
 from jobtrail.ingest.formats.slurm.topology import report_switch
 from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.checks import CheckRun, Result
@@ -55,7 +56,9 @@ def decode(payload: bytes, out: Sink) -> None:
         if not nodes or not message.state:
             raise InputError("a NodeState needs a node and a state")
         for node in nodes:
-            out.node(node, message.time, source, message.state, message.reason or "", message.user, message.cluster)
+            report_state(
+                out, node, message.time, source, message.state, message.reason or "", message.user, message.cluster
+            )
     elif isinstance(message, NamesMessage):
         report_names(out, message.node, message.names, message.time, None, message.cluster)
     elif isinstance(message, SwitchMessage):
@@ -66,7 +69,7 @@ def decode(payload: bytes, out: Sink) -> None:
     elif isinstance(message, OutputMessage):
         add_digest(message, out)
     else:
-        out.node("", message.time, source, cluster=message.cluster)
+        report_state(out, "", message.time, source, cluster=message.cluster)
 
 
 def read_check_result(text: str, out: Sink) -> None:

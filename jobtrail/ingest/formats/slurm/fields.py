@@ -42,6 +42,11 @@ def completion(word: str) -> tuple[EventKind, JobState | None]:
     return EventKind.END, JobState.REQUEUED if state is JobState.PENDING else state
 
 
+def exit_code_of(wait_status: int) -> str:
+    """As sacct writes it: the status, a colon and the signal."""
+    return f"{wait_status >> 8 & 255}:{wait_status & 127}"
+
+
 def job_identity(text: str, raw_id: int | None = None) -> dict[str, Any]:
     """The JobEvent fields that an id such as `10_1(14)` gives."""
     if text.isascii() and text.isdecimal() and len(text) <= 15 and 0 < int(text) < MAX_JOB_ID:

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 from jobtrail.fsm.node_table import reduce_state
 from jobtrail.ingest.formats.slurm.fields import job_state
 from jobtrail.schemas.errors import InputError
+from jobtrail.schemas.hosts import host_key
 from jobtrail.schemas.jobs import EventKind, JobEvent, JobState, NodeGpus, Source
-from jobtrail.schemas.nodes import OUT_OF_SERVICE
+from jobtrail.schemas.nodes import OUT_OF_SERVICE, NodeEvent
 from jobtrail.schemas.patterns import linear
 
 SACCT_FIELDS = (
@@ -23,22 +24,15 @@ _INDICES = linear(r"gpu[^(,]*\(IDX:([\d,-]+)\)")
 class SlurmSink(Protocol):
     """The part of the pipeline's `Sink` that Slurm's records need. `jobtrail why` has its own, which needs no Arrow."""
 
+    keep_domain: bool
+
     def time(self, text: str) -> datetime: ...
     def possible_times(self, text: str) -> tuple[datetime, ...]: ...
     def undated(self) -> datetime: ...
     def cluster(self, named: str | None = None) -> str: ...
     def skip(self, rule: str) -> None: ...
     def job(self, event: JobEvent) -> None: ...
-    def node(
-        self,
-        node: str,
-        time: datetime,
-        source: Source,
-        state: str = "",
-        reason: str = "",
-        actor: str = "",
-        cluster: str = "",
-    ) -> None: ...
+    def node(self, event: NodeEvent) -> None: ...
 
 
 def text_time(text: str | None, out: SlurmSink) -> datetime | None:
@@ -145,13 +139,19 @@ def report_node(
 ) -> None:
     """A snapshot also tells when a node that is out of service was taken out."""
     is_out = reduce_state(state) in OUT_OF_SERVICE
+    why, who = (reason, actor.partition("(")[0]) if is_out else ("", "")
     for time in {seen, since if is_out and since else seen}:
-        out.node(
-            node,
-            time,
-            Source.SNAPSHOT,
-            state,
-            reason if is_out else "",
-            actor.partition("(")[0] if is_out else "",
-            cluster,
-        )
+        report_state(out, node, time, Source.SNAPSHOT, state, why, who, cluster)
+
+
+def report_state(
+    out: SlurmSink,
+    node: str,
+    time: datetime,
+    source: Source,
+    state: str = "",
+    reason: str = "",
+    actor: str = "",
+    cluster: str = "",
+) -> None:
+    out.node(NodeEvent(out.cluster(cluster), node, host_key(node, out.keep_domain), time, source, state, reason, actor))

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import IO, Any
 
 from jobtrail.ingest.formats.base import PROBE_BYTES, Format, Probe
-from jobtrail.ingest.formats.slurm.fields import gpu_count, job_identity, node_list, run_links
+from jobtrail.ingest.formats.slurm.fields import exit_code_of, gpu_count, job_identity, node_list, run_links
 from jobtrail.ingest.formats.slurm.node_names import report_names
 from jobtrail.ingest.formats.slurm.records import held_gpus, report_job, report_node
 from jobtrail.ingest.formats.slurm.steps import report_step
@@ -132,7 +132,7 @@ def _exit_code(value: Any) -> str | None:
         signal = value.get("signal") or {}
         return f"{_number(value.get('return_code')) or 0}:{_number(signal.get('id', signal.get('signal_id'))) or 0}"
     # Up to 23.02 the queue gives the raw wait status.
-    return None if (status := _number(value)) is None else f"{status >> 8 & 255}:{status & 127}"
+    return None if (status := _number(value)) is None else exit_code_of(status)
 
 
 def _accounted_exit_code(value: Any, state: str) -> str | None:

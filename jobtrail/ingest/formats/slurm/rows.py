@@ -2,7 +2,15 @@
 
 from jobtrail.ingest.formats.slurm.fields import gpu_count, job_identity, node_list, run_links
 from jobtrail.ingest.formats.slurm.job_times import Times, job_times
-from jobtrail.ingest.formats.slurm.records import SlurmSink, report_job, report_node, text_time, text_value, time_limit
+from jobtrail.ingest.formats.slurm.records import (
+    SlurmSink,
+    report_job,
+    report_node,
+    report_state,
+    text_time,
+    text_value,
+    time_limit,
+)
 from jobtrail.ingest.formats.slurm.steps import report_step
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.jobs import Source
@@ -66,9 +74,9 @@ def read_node_event(row: dict[str, str], out: SlurmSink) -> None:
         raise InputError("a node event needs its State and its TimeStart")
     cluster, actor = row.get("cluster", ""), row.get("user", "").partition("(")[0]
     for node in node_list(row["nodelist"]):
-        out.node(node, start, Source.ACCOUNTING, row["state"], row.get("reason", ""), actor, cluster)
+        report_state(out, node, start, Source.ACCOUNTING, row["state"], row.get("reason", ""), actor, cluster)
         if end:
-            out.node(node, end, Source.ACCOUNTING, "IDLE", cluster=cluster)
+            report_state(out, node, end, Source.ACCOUNTING, "IDLE", cluster=cluster)
     return None
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from jobtrail.ingest.clock import parse_time
 from jobtrail.ingest.formats.base import Format
 from jobtrail.ingest.formats.slurm.fields import JOB_ID, job_identity, node_list
+from jobtrail.ingest.formats.slurm.records import report_state
 from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.jobs import PREEMPTED_FOR, EventKind, JobEvent, JobState, Source
@@ -64,7 +65,7 @@ def read_line(line: str, out: Sink) -> None:
 def read_message(message: str, time: datetime, out: Sink) -> None:
     """Also takes the controller's lines when they come through syslog."""
     # Any line shows that the log is arriving, and so that no news of a node means no change.
-    out.node("", bucket_start(bucket_of(time)), Source.CONTROLLER_LOG)
+    report_state(out, "", bucket_start(bucket_of(time)), Source.CONTROLLER_LOG)
     message = message.strip()
     if not (_read_node_line(message, time, out) or _read_job_line(message, time, out)):
         out.skip(NOTHING_NEW)
@@ -76,7 +77,7 @@ def _read_node_line(message: str, time: datetime, out: Sink) -> bool:
         return False
     found, (_, state, reason) = match.groupdict(), _NODE_LINES[position]
     for node in node_list(found["nodes"]):
-        out.node(node, time, Source.CONTROLLER_LOG, found.get("state", state), found.get("reason", reason))
+        report_state(out, node, time, Source.CONTROLLER_LOG, found.get("state", state), found.get("reason", reason))
     return True
 
 
