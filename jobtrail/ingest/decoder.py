@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from jobtrail.health.rules import Rules
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch
 from jobtrail.ingest.formats.base import Format, unterminated
-from jobtrail.ingest.formats.registry import format_named, recognise
+from jobtrail.ingest.formats.registry import format_for, recognise
 from jobtrail.ingest.sink import BAD_DATA, Sink
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.facts import DeadLetter, Facts
@@ -41,9 +41,7 @@ class Decoder:
         """
         out = Sink(batch, facts, self._settings, self._rules)
         decoded = Decoded(errors=out.errors)
-        current = (
-            format_named(batch.options.format) if batch.options.format else recognise(batch.payloads[0], batch.options)
-        )
+        current = format_for(batch.payloads[0], batch.options)
         fits = max(map(len, batch.payloads)) <= MAX_MESSAGE_BYTES
         left: Sequence[int] = range(len(batch.payloads))
         if current and current.decode_all and fits and len(left) > 1:

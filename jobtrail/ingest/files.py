@@ -13,7 +13,7 @@ from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch, MissingOptionError
 from jobtrail.ingest.decoder import Decoded
 from jobtrail.ingest.formats import job_output
 from jobtrail.ingest.formats.base import PROBE_BYTES
-from jobtrail.ingest.formats.registry import format_named, options_for_file, recognise
+from jobtrail.ingest.formats.registry import format_for, options_for_file
 from jobtrail.ingest.line_order import LineOrder
 from jobtrail.ingest.opening import READ_ERRORS, read_head, rewound
 from jobtrail.ingest.pipeline import Pipeline
@@ -78,10 +78,8 @@ def ingest_file(
     return report
 
 
-def read_batches(
-    stream: IO[bytes], name: str, options: SourceOptions, modified: float, site_patterns: SitePatterns = ()
-) -> Iterator[Batch]:
-    yield from batches_after(*read_head(stream, PROBE_BYTES), name, options, modified, site_patterns)
+def read_batches(stream: IO[bytes], name: str, options: SourceOptions, modified: float) -> Iterator[Batch]:
+    yield from batches_after(*read_head(stream, PROBE_BYTES), name, options, modified)
 
 
 def batches_after(
@@ -91,7 +89,7 @@ def batches_after(
     if options.format == job_output.FORMAT.name:
         yield from job_output.digest_batches(rewound(head, stream, PROBE_BYTES), name, options, modified, site_patterns)
         return
-    whole = format_named(options.format) if options.format else recognise(head, options)
+    whole = format_for(head, options)
     split = whole.split if whole and whole.split else split_json if spans_lines(head) else split_lines
     messages = split(rewound(head, stream, PROBE_BYTES), options)
     first = next(messages, None)

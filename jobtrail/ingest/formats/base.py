@@ -11,6 +11,7 @@ from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.settings import SourceOptions
 
 PROBE_BYTES = 65_536
+EMPTY_LISTING = "a listing with nothing in it"
 
 
 def unterminated(payload: bytes) -> bytes:

@@ -5,7 +5,7 @@ from pathlib import PurePath
 import msgspec
 
 from jobtrail.ingest.formats import job_output
-from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.formats.base import EMPTY_LISTING, Format, Probe
 from jobtrail.ingest.formats.logs import agents, bug_report, journal, json_log, loki, node_logs, syslog
 from jobtrail.ingest.formats.metrics import (
     nvidia_smi,
@@ -16,10 +16,15 @@ from jobtrail.ingest.formats.metrics import (
     telegraf,
     vector,
 )
-from jobtrail.ingest.formats.slurm import event_feed, jobcomp_kafka, slurmctld_log, topology
-from jobtrail.ingest.formats.slurm import key_values as slurm_text
-from jobtrail.ingest.formats.slurm import rest_json as slurm_json
-from jobtrail.ingest.formats.slurm import table as slurm_table
+from jobtrail.ingest.formats.slurm import (
+    event_feed,
+    jobcomp_kafka,
+    key_values,
+    rest_json,
+    slurmctld_log,
+    table,
+    topology,
+)
 from jobtrail.ingest.opening import refuse_if_not_text
 from jobtrail.ingest.sink import Sink
 from jobtrail.output.file_names import job_by_likely_name, job_by_slurms_name
@@ -37,7 +42,7 @@ def _decode_array(payload: bytes, out: Sink) -> None:
         owner.decode(bytes(item), out)
 
     items = msgspec.json.decode(payload, type=list[msgspec.Raw])
-    out.each(items, read) if items else out.skip("a listing with nothing in it")
+    out.each(items, read) if items else out.skip(EMPTY_LISTING)
 
 
 _ARRAY = Format("json-array", lambda probe: isinstance(probe.document, list), _decode_array)
@@ -46,14 +51,14 @@ FORMATS = {
     one.name: one
     for one in (
         *(otlp.PROTOBUF_FORMAT, jobcomp_kafka.FORMAT, event_feed.FORMAT, prometheus_adapter.FORMAT),
-        *(telegraf.JSON_FORMAT, vector.FORMAT, otlp.JSON_FORMAT, slurm_json.FORMAT),
+        *(telegraf.JSON_FORMAT, vector.FORMAT, otlp.JSON_FORMAT, rest_json.FORMAT),
         *(prometheus_api.FORMAT, loki.FORMAT),
         *(agents.GPUD_FORMAT, agents.NVSENTINEL_FORMAT, agents.GCM_FORMAT, json_log.FORMAT, _ARRAY),
         *(journal.FORMAT, bug_report.FORMAT),
         *(slurmctld_log.FORMAT, node_logs.FABRIC_MANAGER_FORMAT, node_logs.DMESG_FORMAT, syslog.FORMAT),
         *(topology.CONF_FORMAT, topology.YAML_FORMAT),
-        *(slurm_text.FILETXT_FORMAT, slurm_text.JOBS_FORMAT, slurm_text.NODES_FORMAT),
-        *(prometheus_text.FORMAT, telegraf.LINE_FORMAT, slurm_table.FORMAT, nvidia_smi.FORMAT),
+        *(key_values.FILETXT_FORMAT, key_values.JOBS_FORMAT, key_values.NODES_FORMAT),
+        *(prometheus_text.FORMAT, telegraf.LINE_FORMAT, table.FORMAT, nvidia_smi.FORMAT),
         *(job_output.FORMAT, node_logs.SLURMD_FORMAT, node_logs.PLAIN_FORMAT),
     )
 }
@@ -74,12 +79,17 @@ def recognise(payload: bytes, options: SourceOptions) -> Format | None:
         return None
 
 
+def format_for(payload: bytes, options: SourceOptions) -> Format | None:
+    """The format that the options name, or else the one that recognises the payload."""
+    return format_named(options.format) if options.format else recognise(payload, options)
+
+
 def options_for_file(name: str, head: bytes, options: SourceOptions) -> SourceOptions:
     """Settles the format where the file's name or the user's options say more than its content."""
     refuse_if_not_text(head)
     if options.format.lower() == job_output.FORMAT.name if options.format else _is_job_output(name, head, options):
         return options.model_copy(update={"format": job_output.FORMAT.name})
-    slurm_table.refuse_cut_off_layout(head.decode(errors="replace"))
+    table.refuse_cut_off_layout(head.decode(errors="replace"))
     if options.format:
         return options
     for one in FORMATS.values():
@@ -89,7 +99,7 @@ def options_for_file(name: str, head: bytes, options: SourceOptions) -> SourceOp
         return options.model_copy(update={"format": one_format.name})
     if options.columns and recognise(head, options) is None:
         is_smi = any("." in column for column in options.columns)
-        return options.model_copy(update={"format": (nvidia_smi if is_smi else slurm_table).FORMAT.name})
+        return options.model_copy(update={"format": (nvidia_smi if is_smi else table).FORMAT.name})
     if options.node and _is_plain_text(head, options):
         return options.model_copy(update={"format": node_logs.PLAIN_FORMAT.name})
     return options

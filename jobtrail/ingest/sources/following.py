@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from jobtrail.ingest.batch import Batch
 from jobtrail.ingest.files import refuse_if_unreadable
@@ -36,6 +36,13 @@ _UNCLAIMED_SECONDS = 3600
 _MAX_OPEN = 256
 
 
+class _State(NamedTuple):
+    size: int
+    modified_ns: int
+    # It was rotated or deleted and has been quiet since, so no more lines will come.
+    is_finished: bool
+
+
 @dataclass
 class _File:
     seen: Found
@@ -45,17 +52,18 @@ class _File:
     layout: Layout | None = None
     place: Place = field(default_factory=Place)
     order: LineOrder = field(default_factory=LineOrder)
-    # Its size and date when it was last found to have nothing new, and whether it was finished by then.
-    settled: tuple[int, int, bool] | None = None
+    # Its state when it was last found to have nothing new.
+    settled: _State | None = None
     gone_since: float | None = None
     problem: str = ""
     retry_at: float = 0
 
     @property
-    def state(self) -> tuple[int, int, bool]:
+    def state(self) -> _State:
         status = self.seen.status
         is_quiet = time.time() - status.st_mtime > QUIET_SECONDS
-        return status.st_size, status.st_mtime_ns, is_quiet and (self.seen.is_rotated or self.gone_since is not None)
+        is_retired = self.seen.is_rotated or self.gone_since is not None
+        return _State(status.st_size, status.st_mtime_ns, is_quiet and is_retired)
 
     def key(self, source: str) -> str:
         return f"{source} {self.seen.status.st_dev} {self.seen.status.st_ino}"
@@ -139,7 +147,7 @@ class Follower:
             if file.stream and not file.is_unpacked:
                 with suppress(OSError):
                     file.seen = file.seen._replace(status=os.fstat(file.stream.fileno()))
-            is_spent = file.problem or (file.settled == file.state and file.state[2])
+            is_spent = file.problem or (file.settled == file.state and file.state.is_finished)
             if not file.stream or file.is_unpacked or (is_spent and time.monotonic() - file.gone_since > QUIET_SECONDS):
                 self._files.pop(inode, file).close()
         self._files |= {inode: _File(seen) for inode, seen in found.items() if inode not in self._files}
@@ -176,12 +184,14 @@ class Follower:
         if not (stream := file.stream):
             return None
         if not (file.layout and file.place.offset and holds(stream, file.place)):
-            file.layout = layout_of(stream, file.seen.path, self._options, state[2])
+            file.layout = layout_of(stream, file.seen.path, self._options, state.is_finished)
             file.place = self._saved_place(stream, file.layout.source) if file.layout else Place()
-        piece = file.layout and read_on(stream, file.layout, file.place, state[2])
+        piece = file.layout and read_on(stream, file.layout, file.place, state.is_finished)
         if not piece:
             file.settled = state
-        if not piece if file.is_unpacked else not file.stays_open:
+        # An unpacked copy is costly to make again, so it is kept until it has been read to its end.
+        keeps_open = bool(piece) if file.is_unpacked else file.stays_open
+        if not keeps_open:
             file.close()
         return piece
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES
 from jobtrail.ingest.files import source_of
 from jobtrail.ingest.formats.base import PROBE_BYTES, Splitter
-from jobtrail.ingest.formats.registry import format_named, options_for_file, recognise
+from jobtrail.ingest.formats.registry import format_for, options_for_file
 from jobtrail.ingest.splitting import spans_lines, split_lines
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import SourceOptions
@@ -59,7 +59,7 @@ def layout_of(stream: IO[bytes], name: str, options: SourceOptions, is_finished:
     if not (first := next(split_lines(io.BytesIO(head)), None)):
         return None
     options = options_for_file(name, head, options)
-    whole = format_named(options.format) if options.format else recognise(head, options)
+    whole = format_for(head, options)
     if spans_lines(head) or options.format == "job-output":
         raise InputError("it is not a log of lines: read it with `jobtrail ingest`")
     if not (whole and whole.split):

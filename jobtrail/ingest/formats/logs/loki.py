@@ -13,7 +13,7 @@ import msgspec
 import orjson
 
 from jobtrail.ingest.formats.api_answers import OF_LINES, head_of, results_in, saved_results
-from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.formats.base import EMPTY_LISTING, Format, Probe
 from jobtrail.ingest.formats.logs import json_log, syslog
 from jobtrail.ingest.formats.logs.log_entry import read_entry
 from jobtrail.ingest.formats.slurm import slurmctld_log
@@ -118,7 +118,7 @@ def decode(payload: bytes, out: Sink) -> None:
         return _read(msgspec.convert(document, Entry), out)
     results = [payload] if "stream" in document else results_in(payload)
     entries = [entry for result in results for entry in _entries(msgspec.json.decode(result, type=_Stream))]
-    return out.each(entries, lambda entry: _read(entry, out)) if entries else out.skip("a listing with nothing in it")
+    return out.each(entries, lambda entry: _read(entry, out)) if entries else out.skip(EMPTY_LISTING)
 
 
 def split(stream: IO[bytes], _options: SourceOptions) -> Iterator[tuple[int, bytes]]:

@@ -10,7 +10,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES
-from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.formats.base import EMPTY_LISTING, Format, Probe
 from jobtrail.ingest.formats.logs import agents, json_log
 from jobtrail.ingest.samples import NO_VALUE, NOT_A_LEVEL
 from jobtrail.ingest.sink import Sink
@@ -60,7 +60,7 @@ def _read(document: Json, out: Sink) -> None:
         raise InputError("not OTLP: it has neither resourceMetrics nor resourceLogs")
     metrics, logs = list(_records(document, "Metrics", "metrics")), list(_records(document, "Logs", "logRecords"))
     if not metrics and not logs:
-        out.skip("a listing with nothing in it")
+        out.skip(EMPTY_LISTING)
     out.each(metrics, lambda found: _read_metric(*found, out))
     out.each(logs, lambda found: _read_log(*found, out))
 

@@ -6,7 +6,7 @@ from typing import IO, Any
 import msgspec
 
 from jobtrail.ingest.formats.api_answers import FAILURE, OF_SAMPLES, results_in, saved_results
-from jobtrail.ingest.formats.base import Format, Probe
+from jobtrail.ingest.formats.base import EMPTY_LISTING, Format, Probe
 from jobtrail.ingest.sink import Sink
 from jobtrail.ingest.splitting import compact
 from jobtrail.schemas.errors import InputError
@@ -46,7 +46,7 @@ def decode(payload: bytes, out: Sink) -> None:
     elif results := results_in(payload):
         out.each(results, lambda result: _read(decode_series(result), out))
     else:
-        out.skip("a listing with nothing in it")
+        out.skip(EMPTY_LISTING)
 
 
 def split(stream: IO[bytes], _options: SourceOptions) -> Iterator[tuple[int, bytes]]:

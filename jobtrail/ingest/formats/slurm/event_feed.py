@@ -15,6 +15,7 @@ from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.feed import (
     FEED,
     CheckMessage,
+    FeedMessage,
     JobMessage,
     NamesMessage,
     NodeMessage,
@@ -26,15 +27,7 @@ from jobtrail.schemas.jobs import EventKind, JobEvent, JobState, NodeGpus, Sourc
 from jobtrail.schemas.times import believed
 from jobtrail.schemas.topology import Switch, SwitchKind
 
-_TYPES = (
-    *get_args(JobMessage.model_fields["type"].annotation),
-    "NodeState",
-    "NodeNames",
-    "Switch",
-    "CheckResult",
-    "JobOutput",
-    "Heartbeat",
-)
+_TYPES = [name for model in get_args(FeedMessage) for name in get_args(model.model_fields["type"].annotation)]
 _LEVELS = {Result.HEALTHY: "healthy", Result.DEGRADED: "warning", Result.FAILED: "fault"}
 _SHARED_FIELDS = {"user", "account", "partition", "failed_node", "time_limit", "gpu_count", "sluid"}
 _ID_FIELDS = {"array_job_id", "array_task_id", "het_job_id", "het_job_offset"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import IO, Any
 
-from jobtrail.ingest.formats.base import PROBE_BYTES, Format, Probe
+from jobtrail.ingest.formats.base import EMPTY_LISTING, PROBE_BYTES, Format, Probe
 from jobtrail.ingest.formats.slurm.fields import exit_code_of, gpu_count, job_identity, node_list, run_links
 from jobtrail.ingest.formats.slurm.node_names import report_names
 from jobtrail.ingest.formats.slurm.records import held_gpus, report_job, report_node
@@ -83,7 +83,7 @@ def decode(payload: bytes, out: Sink) -> None:
     if not lists or "type" in document:
         raise InputError("not Slurm's JSON: it has no list of jobs or nodes")
     if not any(lists.values()):
-        out.skip("a listing with nothing in it")
+        out.skip(EMPTY_LISTING)
     for job in lists.get("jobs", ()):
         (_queued_job if "job_state" in job else _accounted_job)(job, out)
     meta = document.get("meta") or {}

@@ -3,29 +3,17 @@
 from jobtrail.ingest.batch import MissingOptionError
 from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.formats.slurm import delimited, rows
-from jobtrail.ingest.formats.slurm.records import (
-    SACCT_COMMAND,
-)
+from jobtrail.ingest.formats.slurm.records import SACCT_COMMAND
 from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.patterns import linear
 
-_USED = {
-    "jobid",
-    "jobidraw",
-    "jobname",
-    "state",
-    "submit",
-    "start",
-    "end",
-    "nodelist",
-    "user",
-    "account",
-    "cluster",
-    "partition",
-    "alloctres",
+# A row that can be split in two ways is refused only if the ways disagree about one of these columns.
+_JOB_USED = {
+    *("jobid", "jobidraw", "jobname", "state", "submit", "start", "end"),
+    *("nodelist", "user", "account", "cluster", "partition", "alloctres"),
 }
-_NODE_USED = _USED | {"reason", "timestart", "timeend", "timestamp"}
+_NODE_USED = _JOB_USED | {"reason", "timestart", "timeend", "timestamp"}
 _STATE_CELL = linear(
     r"(?:^|[|\x1f]#?) *(?:COMPLETED|FAILED|CANCELLED|TIMEOUT|RUNNING|PENDING|NODE_FAIL|idle|allocated|mixed|drained|draining|down)\b"
 )
@@ -63,20 +51,14 @@ def decode(payload: bytes, out: Sink) -> None:
 
     def read_row(row_text: str, out: Sink) -> None:
         cells = list(
-            zip(header.names, delimited.split_row(header, row_text, _USED if is_jobs else _NODE_USED), strict=True)
+            zip(header.names, delimited.split_row(header, row_text, _JOB_USED if is_jobs else _NODE_USED), strict=True)
         )
         row = {name: cell.strip() for name, cell in cells}
         if is_jobs:
             # squeue can print both the job's own id and its array form under one heading.
             ids = [cell.strip() for name, cell in cells if name == "jobid"]
-            row |= (
-                {
-                    "jobid": max(ids, key=lambda text: not text.isdecimal()),
-                    "jobidraw": min(ids, key=lambda text: not text.isdecimal()),
-                }
-                if len(ids) > 1
-                else {}
-            )
+            if len(ids) > 1:
+                row["jobidraw"], row["jobid"] = max(ids, key=str.isdecimal), min(ids, key=str.isdecimal)
             rows.read_job(row, header.is_squeue or "end" not in row, out)
         else:
             (rows.read_node_event if "timestart" in row else rows.read_node)(row, out)
