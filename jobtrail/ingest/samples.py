@@ -1,10 +1,10 @@
 """What every metric format ends in: labels become a device, and names and values become our metrics."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, AnyStr, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,8 @@ _BLANKS = [blank + offset for blank in (2147483632.0, 140737488355328.0) for off
 _BARE_UUID = linear(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _OF_THE_WHOLE_CARD = ("util", "memory_util", "power", "energy", "temperature", "memory_temperature", "sm_clock")
 _WORDS = {"yes": 1.0, "active": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "not active": 0.0, "false": 0.0, "f": 0.0}
+# Remembering longer labels would let one producer fill the memory.
+_LONGEST_REMEMBERED = 1024
 
 UNKNOWN_METRIC = "a metric that metrics.toml does not list"
 NOT_A_LEVEL = "a delta, a set or a distribution"
@@ -61,6 +63,18 @@ def number_in(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError, OverflowError):
         return _WORDS.get(str(value).lower(), math.nan)
+
+
+def remembering(
+    parse: Callable[[AnyStr, str | None, bool], Device],
+) -> Callable[[AnyStr, str | None, bool], Device]:
+    """For a function that reads a device from the text of its labels, which is the same in every scrape."""
+    cached = lru_cache(maxsize=2**18)(parse)
+
+    def device(labels: AnyStr, host_label: str | None, keep_domain: bool) -> Device:
+        return (cached if len(labels) <= _LONGEST_REMEMBERED else parse)(labels, host_label, keep_domain)
+
+    return device
 
 
 def device_of(labels: Mapping[str, Any], keep_domain: bool, host_label: str | None = None) -> Device:

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -167,3 +168,22 @@ def test_line_protocol_survives_its_own_escaping(job, value, suffix, note):
     )
     assert (row["hpc_job"], row["time"]) == (job, T0)
     assert math.isclose(row["value"], value)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "DCGM_FI_DEV_GPU_UTIL,Hostname=n1,gpu=0,note=%s gauge=1 1772445600",
+        'DCGM_FI_DEV_GPU_UTIL{Hostname="n1",gpu="0",note="%s"} 1',
+    ],
+)
+def test_long_labels_are_not_kept_in_memory(form):
+    assert samples_in(decode(form % "short"))
+    tracemalloc.start()
+    try:
+        for number in range(100):
+            assert samples_in(decode(form % f"{number:020000}"))
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 100 * 20_000 / 4

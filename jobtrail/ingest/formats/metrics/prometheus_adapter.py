@@ -15,7 +15,7 @@ import pyarrow as pa
 from jobtrail.ingest.clock import parse_time
 from jobtrail.ingest.formats.base import Format
 from jobtrail.ingest.formats.columns import Shape, compute, fits, joined, read_distinct, split
-from jobtrail.ingest.samples import LABELS, Device, SampleColumns, device_from_values
+from jobtrail.ingest.samples import LABELS, Device, SampleColumns, device_from_values, remembering
 from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.errors import InputError
 
@@ -46,20 +46,15 @@ def _label_decoder(host_label: str | None) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(msgspec.defstruct("Labels", fields))
 
 
+@remembering
 def _parse_device(text: bytes, host_label: str | None, keep_domain: bool) -> Device:
     labels = _label_decoder(host_label).decode(text)
     found = dict(zip(labels.__struct_encode_fields__, msgspec.structs.astuple(labels), strict=True))
     return device_from_values(tuple(found.get(name) or "" for name in (host_label, *LABELS)), keep_domain)
 
 
-_remembered_device = lru_cache(maxsize=2**18)(_parse_device)
-# Longer labels would let one producer fill the memory.
-_LONGEST_REMEMBERED = 1024
-
-
 def _device(text: bytes, out: Sink) -> Device:
-    parse = _remembered_device if len(text) <= _LONGEST_REMEMBERED else _parse_device
-    return parse(text, out.options.host_label, out.keep_domain)
+    return _parse_device(text, out.options.host_label, out.keep_domain)
 
 
 @lru_cache(maxsize=4096)

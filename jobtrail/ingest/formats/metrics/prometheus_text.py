@@ -1,9 +1,7 @@
 """A Prometheus scrape, such as dcgm-exporter's or node_exporter's."""
 
-from functools import lru_cache
-
 from jobtrail.ingest.formats.base import Format
-from jobtrail.ingest.samples import Device, device_of
+from jobtrail.ingest.samples import Device, device_of, remembering
 from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.patterns import linear
@@ -14,16 +12,12 @@ _SAMPLE = linear(
     r"(?:[-+]?[\d.]+(?:[eE][-+]?\d+)?|NaN|[-+]?Inf)(?: +\d+)?\s*"
 )
 _LABEL_PARTS = linear(r'([\w.]+) *= *"((?:[^"\\]|\\.)*)"')
-# Longer labels would let one producer fill the memory.
-_LONGEST_REMEMBERED = 1024
 
 
+@remembering
 def _parse_device(labels: str, host_label: str | None, keep_domain: bool) -> Device:
     """No label that names a device can hold a quote, a backslash or a newline, so nothing needs unescaping."""
     return device_of(dict(_LABEL_PARTS.findall(labels)), keep_domain, host_label)
-
-
-_remembered_device = lru_cache(maxsize=2**16)(_parse_device)
 
 
 def read_line(line: str, out: Sink) -> None:
@@ -34,9 +28,8 @@ def read_line(line: str, out: Sink) -> None:
     series, _, numbers = line.rpartition("}") if "}" in line else line.partition(" ")
     name, _, labels = series.partition("{")
     value, *stamp = numbers.split()
-    parse = _remembered_device if len(labels) <= _LONGEST_REMEMBERED else _parse_device
     millisecond = int(stamp[0]) if stamp and int(stamp[0]) else round(out.undated().timestamp() * 1000)
-    return out.sample(parse(labels, out.options.host_label, out.keep_domain), name, millisecond, float(value))
+    return out.sample(_parse_device(labels, out.options.host_label, out.keep_domain), name, millisecond, float(value))
 
 
 FORMAT = Format(

@@ -10,7 +10,7 @@ import pyarrow as pa
 from jobtrail.ingest.clock import epoch_milliseconds
 from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.formats.columns import compute, distinct, joined, matching, split
-from jobtrail.ingest.samples import NO_VALUE, Device, SampleColumns, device_of, number_in
+from jobtrail.ingest.samples import NO_VALUE, Device, SampleColumns, device_of, number_in, remembering
 from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.patterns import linear
@@ -66,7 +66,7 @@ def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda escape: escape[1], text) if "\\" in text else text
 
 
-@lru_cache(maxsize=2**18)
+@remembering
 def _tags(text: str, host_label: str | None, keep_domain: bool) -> Device:
     if not _TAGS.fullmatch(text):
         raise InputError("not line protocol: a tag is not key=value")
