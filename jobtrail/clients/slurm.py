@@ -53,15 +53,18 @@ def formatted(command: str, fields: Mapping[str, str], *options: str) -> Iterato
     """
     mark = _mark()
     layout = ",".join(f"{name}:{mark}" for name in fields)
-    values = slurm(command, "--all", "--noheader", f"--Format={layout}", *options).decode(errors="replace").split(mark)
-    for first in range(0, len(values) - len(fields), len(fields)):
-        yield dict(zip(fields.values(), map(str.strip, values[first : first + len(fields)]), strict=True))
+    yield from _rows(slurm(command, "--all", "--noheader", f"--Format={layout}", *options), mark, list(fields.values()))
 
 
 def accounted(fields: Sequence[str], *options: str) -> Iterator[Row]:
     """The rows of sacct, with the fields' names in lower case as keys."""
     mark = _mark()
     layout = "--noheader", "--parsable", f"--delimiter={mark}", f"--format={','.join(fields)}"
-    values = slurm("sacct", "--duplicates", *layout, *options).decode(errors="replace").split(mark)
-    for first in range(0, len(values) - len(fields), len(fields)):
-        yield dict(zip(map(str.lower, fields), map(str.strip, values[first : first + len(fields)]), strict=True))
+    yield from _rows(slurm("sacct", "--duplicates", *layout, *options), mark, [name.lower() for name in fields])
+
+
+def _rows(answer: bytes, mark: str, keys: Sequence[str]) -> Iterator[Row]:
+    """The mark follows every value. A line break can be part of a value, so rows are told apart by counting."""
+    values = answer.decode(errors="replace").split(mark)
+    for first in range(0, len(values) - len(keys), len(keys)):
+        yield dict(zip(keys, map(str.strip, values[first : first + len(keys)]), strict=True))

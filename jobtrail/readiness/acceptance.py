@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from jobtrail.checks.fabric import FABRIC
 from jobtrail.readiness.criteria import Criterion, Review, criterion
 from jobtrail.schemas.checks import Result
-from jobtrail.schemas.hosts import fold_hosts, host_key
+from jobtrail.schemas.hosts import fold_hosts
 from jobtrail.store import checks
 from jobtrail.store.listings import Selection
 
@@ -19,9 +19,7 @@ def nhc_gate(review: Review) -> Criterion:
         for run in checks.latest_runs(review.database, Selection(since=datetime.now(UTC) - _RECENT))
         if run.check == "nhc"
     }
-    hosts = {host_key(node, review.settings.keep_domain) for node in review.expected} | {
-        node.host for node in review.nodes
-    }
+    hosts = review.hosts(review.expected) | {node.host for node in review.nodes}
     problems = [
         (f"{host}: {run.summary}", "Repair the node, and run NHC again")
         for host, run in sorted(runs.items())

@@ -84,7 +84,7 @@ class Review:
     @cached_property
     def failed_checks(self) -> list[Problem]:
         """On any node that is not accepted as out of service."""
-        accepted, problems = self._hosts(self.allowed), []
+        accepted, problems = self.hosts(self.allowed), []
         for state in read_registry(self.database, self.settings, Selection(), datetime.now(UTC)):
             if failed := [run for run in state.runs if run.result is Result.FAILED and run.host not in accepted]:
                 where = fold_hosts(sorted(run.host for run in failed))
@@ -105,7 +105,7 @@ class Review:
     def nodes(self) -> list[NodeRow]:
         return listings.list_nodes(self.database, Selection())
 
-    def _hosts(self, names: Sequence[str]) -> set[str]:
+    def hosts(self, names: Sequence[str]) -> set[str]:
         return {host_key(name, self.settings.keep_domain) for name in names}
 
     def _each_job(self, check: Callable[[list[JudgedAttempt]], Iterator[Problem]]) -> list[Problem]:
@@ -124,7 +124,7 @@ class Review:
         return f"{counts.slurm_records:,} records and {counts.slurm_node_events:,} node events", problems
 
     def _known_states(self) -> tuple[str, list[Problem]]:
-        wanted = self._hosts(self.expected) or set(dashboards.job_hosts(self.database, Selection()))
+        wanted = self.hosts(self.expected) or set(dashboards.job_hosts(self.database, Selection()))
         unknown = sorted(wanted - {node.host for node in self.nodes})
         fix = "Run `jobtrail collect`, which reports every node"
         inferred = sum(node.inferred for node in self.nodes)
@@ -134,7 +134,7 @@ class Review:
         return seen + ("" if self.expected else ". No list was given with --expect"), []
 
     def _in_service(self) -> tuple[str, list[Problem]]:
-        rules, accepted = Rules.of(self.settings), self._hosts(self.allowed)
+        rules, accepted = Rules.of(self.settings), self.hosts(self.allowed)
         out = [node for node in self.nodes if node.state in OUT_OF_SERVICE]
         planned = {node.host for node in out if "MAINT" in node.slurm_state.upper() or "$" in node.slurm_state}
         planned |= {node.host for node in out if read_reason(node.reason or "", rules).cause is Cause.NONE}

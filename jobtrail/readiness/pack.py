@@ -19,8 +19,13 @@ from jobtrail.web import pages
 from jobtrail.web.page_filter import make_filter
 from jobtrail.web.render import export_timeline, render_page
 
+_BASELINE_PAGES = {
+    "baseline-job-rca.html": pages.JOB_RCA,
+    "baseline-slurm.html": pages.SLURM,
+    "baseline-telemetry-health.html": pages.TELEMETRY_HEALTH,
+}
 _BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "microsoft-edge")
-_QUIET = (
+_BROWSER_OPTIONS = (
     "--disable-gpu",
     "--no-first-run",
     "--disable-background-networking",
@@ -39,10 +44,7 @@ class ReviewReport(Struct):
 def baseline_pages(database: Database, settings: Settings, until: datetime | None = None) -> dict[str, str]:
     """The pages that show the idle cluster, as HTML by file name."""
     page_filter = make_filter(database, settings, {}, until=until)
-    return {
-        f"baseline-{page.gather.__name__.replace('_', '-')}.html": render_page(page, page_filter, standalone=True)
-        for page in (pages.JOB_RCA, pages.SLURM, pages.TELEMETRY_HEALTH)
-    }
+    return {name: render_page(page, page_filter, standalone=True) for name, page in _BASELINE_PAGES.items()}
 
 
 def archive(folder: Path, review: Review, baseline: dict[str, str] | None) -> Criterion:
@@ -75,7 +77,7 @@ def _screenshot(page: Path) -> bool:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         options = [
             "--headless",
-            *_QUIET,
+            *_BROWSER_OPTIONS,
             f"--user-data-dir={profile}",
             "--window-size=1400,1400",
             f"--screenshot={picture}",

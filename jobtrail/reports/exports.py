@@ -69,13 +69,11 @@ def _markdown(history: Sequence[JudgedAttempt], zone: tzinfo) -> str:
                 "Retry": RETRY_WORDS.get(verdict.retry),
                 **facts,
                 "GPU UUID": verdict.culprit_gpu_uuid,
-            }
-            facts |= {
                 "Lost": loss_words(verdict),
                 "Corrected by": verdict.corrected_by,
                 "Not known": "; ".join(verdict.caveats),
+                "Next step": "; ".join(verdict.next_step.splitlines()),
             }
-            facts["Next step"] = "; ".join(verdict.next_step.splitlines())
         lines += [*(f"- **{name}:** {markdown_text(value)}" for name, value in facts.items() if value), ""]
     lines += [
         "## Timeline",
