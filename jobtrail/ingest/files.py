@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,9 +13,9 @@ from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch, MissingOptionError
 from jobtrail.ingest.decoder import Decoded
 from jobtrail.ingest.formats import job_output
 from jobtrail.ingest.formats.base import PROBE_BYTES
-from jobtrail.ingest.formats.registry import format_named, options_for_file, recognise
+from jobtrail.ingest.formats.registry import format_for, options_for_file
 from jobtrail.ingest.line_order import LineOrder
-from jobtrail.ingest.opening import read_head, rewound
+from jobtrail.ingest.opening import READ_ERRORS, read_head, rewound
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.ingest.splitting import spans_lines, split_json, split_lines
 from jobtrail.output.progress import SitePatterns
@@ -72,17 +71,15 @@ def ingest_file(
             _tally(report, batch, decoded, facts)
     except InputError as error:
         report.refusal = str(error)
-    except (OSError, EOFError, zlib.error) as error:
+    except READ_ERRORS as error:
         report.refusal = f"cannot be read to its end: {error}"
     if job_output.FORMAT.name in report.formats and (assumption := job_output.assumption_about(name, options)):
         report.assumptions.add(assumption)
     return report
 
 
-def read_batches(
-    stream: IO[bytes], name: str, options: SourceOptions, modified: float, site_patterns: SitePatterns = ()
-) -> Iterator[Batch]:
-    yield from batches_after(*read_head(stream, PROBE_BYTES), name, options, modified, site_patterns)
+def read_batches(stream: IO[bytes], name: str, options: SourceOptions, modified: float) -> Iterator[Batch]:
+    yield from batches_after(*read_head(stream, PROBE_BYTES), name, options, modified)
 
 
 def batches_after(
@@ -92,7 +89,7 @@ def batches_after(
     if options.format == job_output.FORMAT.name:
         yield from job_output.digest_batches(rewound(head, stream, PROBE_BYTES), name, options, modified, site_patterns)
         return
-    whole = format_named(options.format) if options.format else recognise(head, options)
+    whole = format_for(head, options)
     split = whole.split if whole and whole.split else split_json if spans_lines(head) else split_lines
     messages = split(rewound(head, stream, PROBE_BYTES), options)
     first = next(messages, None)
@@ -119,7 +116,7 @@ def _by_size(messages: Iterator[tuple[int, bytes]]) -> Iterator[list[tuple[int, 
             if len(some) == BATCH_MESSAGES or size > MAX_MESSAGE_BYTES:
                 yield some
                 some, size = [], 0
-    except (OSError, EOFError, zlib.error, InputError):
+    except (*READ_ERRORS, InputError):
         # Keep what came before the damage.
         if some:
             yield some
