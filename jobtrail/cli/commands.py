@@ -3,10 +3,11 @@
 import logging
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import structlog
 import typer
+from typer.core import TyperGroup
 
 from jobtrail.cli import (
     checking,
@@ -30,7 +31,19 @@ from jobtrail.cli import (
     writing_back,
 )
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+class _Commands(TyperGroup):
+    """Lists each command with the whole of its first sentence, which Typer would cut off at the end of the line."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for one in self.commands.values():
+            one.short_help = one.get_short_help_str(limit=sys.maxsize)
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 for command in (
     *(why.why, setting_up.init, demo.demo, feeding.ingest, pulling.pull, feeding.run, collecting.collect),
@@ -41,7 +54,7 @@ for command in (
 ):
     app.command()(command)
 for name, module in (("check", checking), ("node", remediating), ("fabric", fabric), ("notify", notifying)):
-    app.add_typer(module.group, name=name)
+    app.add_typer(module.group, name=name, cls=_Commands)
 
 
 def _print_version(wanted: bool) -> None:
@@ -56,7 +69,10 @@ def jobtrail(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version")
     ] = False,
 ) -> None:
-    """Says why a Slurm GPU job died: the node, the GPU, the fault and the evidence."""
+    """Says why a Slurm GPU job died: the node, the GPU, the fault and the evidence.
+
+    Begin with `jobtrail why JOB`, or look around with `jobtrail demo`.
+    """
     _set_up_logging()
 
 

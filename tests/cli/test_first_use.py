@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+from typer.testing import CliRunner
+
+from jobtrail.cli.commands import app
 from tests.support.messages import end, start
 
 
@@ -22,3 +26,15 @@ def test_a_timeline_is_written_in_the_format_that_its_name_says(site):
 
 def test_a_misspelt_destination_is_not_taken_for_one_with_nothing_to_retry(site):
     assert "no destination is named 'opertors'" in site.run("notify", "retry", "opertors", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("group", "sentence"),
+    [
+        ((), "Run the service: read the sources, correlate, and serve the dashboards."),
+        (("node",), "its GPUs, faults and checks, and the jobs that it killed."),
+    ],
+)
+def test_help_lists_commands_in_whole_sentences(group, sentence):
+    listed = CliRunner().invoke(app, [*group, "--help"]).output
+    assert sentence in " ".join(listed.partition("Commands:")[2].split())
