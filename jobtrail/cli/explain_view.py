@@ -56,7 +56,8 @@ def _attempt_line(judged: JudgedAttempt, zone: tzinfo, numbered: bool) -> str:
     parts = [
         (f"Attempt {attempt.attempt}: " if numbered else "") + attempt.state + (" (stuck)" if judged.stuck else "")
     ]
-    if attempt.start and attempt.end:
+    # A lone file with no times in it does not say how long its job ran.
+    if attempt.start and attempt.end and (attempt.nodes or attempt.end > attempt.start):
         parts.append(f"after {spell_duration(attempt.end - attempt.start)}")
     if attempt.nodes:
         parts.append(

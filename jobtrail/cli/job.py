@@ -1,6 +1,8 @@
 """The commands about one job: explain, correct, gpu-stats and timeline."""
 
 import getpass
+import os
+import shlex
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -42,6 +44,8 @@ def explain(
     from jobtrail.cli.array_view import print_jobs
     from jobtrail.reports.timeline import attempt_records
 
+    if not job[:1].isdecimal() and os.path.isfile(job):  # noqa: PTH113 (Path raises on a name that is too long)
+        raise InputError(f"explain takes a job id. For a job's output, try: jobtrail why {shlex.quote(job)}")
     remote = Remote.chosen(server, options, timezone)
     if run:
         return explain_run(options, remote, job, cluster, timezone, everything)

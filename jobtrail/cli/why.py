@@ -1,6 +1,8 @@
 """The `why` command."""
 
 import os
+import shlex
+import shutil
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,12 +47,21 @@ def why(
     if names and not jobs:
         history = inquiry.about_files(names)
     else:
+        _require_slurm(names)
         jobs = list(dict.fromkeys(jobs)) or [records.last_failure(os.getuid())]
         history = inquiry.about_job(records, ",".join(jobs), names)
     if options.as_json:
         print_json(attempt_records(history))
     else:
         print_jobs(history, inquiry.zone, everything)
+
+
+def _require_slurm(names: list[str]) -> None:
+    if not shutil.which("scontrol"):
+        raise InputError(
+            "scontrol is not on the PATH: run this where Slurm's commands are installed. "
+            f"With only the job's output, try: jobtrail why {shlex.join(names) or 'FILE'}"
+        )
 
 
 def _inquiry(options: Printing, timezone: str | None) -> "Inquiry":

@@ -38,3 +38,24 @@ def test_a_misspelt_destination_is_not_taken_for_one_with_nothing_to_retry(site)
 def test_help_lists_commands_in_whole_sentences(group, sentence):
     listed = CliRunner().invoke(app, [*group, "--help"]).output
     assert sentence in " ".join(listed.partition("Commands:")[2].split())
+
+
+@pytest.mark.parametrize(("arguments", "advised"), [((), "FILE"), ((4711,), "FILE"), ((4711, "a b.log"), "'a b.log'")])
+def test_why_with_no_slurm_says_that_a_file_is_enough(site, monkeypatch, arguments, advised):
+    monkeypatch.setenv("PATH", "")
+    assert site.run("why", *arguments, expect=2).err.endswith(f"try: jobtrail why {advised}\n")
+
+
+def test_a_file_with_no_times_is_not_said_to_have_run_for_no_time(site):
+    assert "\nFAILED at " in site.run("why", site.file("train.log", ["KeyError: 'batch'"])).out
+
+
+def test_explain_sends_a_file_to_why(site):
+    file = site.file("slurm-7.out", ["KeyError: 'batch'"])
+    assert site.run("explain", file, expect=2).err.endswith(f"try: jobtrail why {file}\n")
+
+
+def test_explain_takes_an_id_for_a_job_even_if_a_file_has_that_name(site, monkeypatch):
+    site.feed(start(1, 0), end(1, 9))
+    monkeypatch.chdir(site.file("1", []).parent)
+    assert site.run("explain", 1).out.startswith("Job 1")
