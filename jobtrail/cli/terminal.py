@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
+from itertools import zip_longest
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -12,6 +14,9 @@ from rich.text import Text
 from jobtrail.schemas.public import to_json
 from jobtrail.schemas.text import cell_text, printable
 
+_GAP = "  "
+# A longer word, such as a path, may be broken to keep a table's columns.
+_LONGEST_WORD = 24
 _STYLES = {
     **dict.fromkeys(
         ("fault", "infrastructure", "DOWN", "FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "Failed", "FAIL"),
@@ -77,14 +82,50 @@ def print_table(
     """`clusters` has each row's, and is shown where they differ."""
     if len(set(clusters) - {""}) > 1:
         headers, rows = ("Cluster", *headers), ((cluster, *row) for cluster, row in zip(clusters, rows, strict=True))
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for header in headers:
-        table.add_column(cell(header), overflow="fold")
-    for row in rows:
-        table.add_row(*map(cell, row))
-    if not table.row_count:
+    heads, cells = list(map(cell, headers)), [list(map(cell, row)) for row in rows]
+    if not cells:
         warn(empty or "Nothing to show.")
         return
-    console().print(table)
-    if limit and table.row_count >= limit:
+    out = console()
+    widths = _column_widths([heads, *cells], out.width) if sys.stdout.isatty() else [None] * len(heads)
+    if widths:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for head, width in zip(heads, widths, strict=False):
+            table.add_column(head, overflow="fold", width=width)
+        for row in cells:
+            table.add_row(*row)
+        out.print(table)
+    else:
+        for row in cells:
+            out.print(_labelled_row(heads, row, out.width), overflow="fold")
+    if limit and len(cells) >= limit:
         warn(f"Only {limit} rows are shown. --limit 0 shows all.")
+
+
+def _column_widths(rows: list[list[Text]], screen: int) -> Sequence[int | None]:
+    """Widths that fit the screen and break no ordinary word, or none if it is too narrow for that."""
+    columns = [[text.plain for text in column if text] for column in zip_longest(*rows)]
+    full = [max(map(cell_len, column), default=0) for column in columns]
+    room = screen - len(_GAP) * (len(columns) - 1)
+    if sum(full) <= room:
+        return [None] * len(columns)
+    words = ([word for text in column for word in text.split()] for column in columns)
+    widths = [min(max(map(cell_len, column), default=1), _LONGEST_WORD) for column in words]
+    if sum(widths) > room:
+        return []
+    for _ in range(room - sum(widths)):
+        _, narrowest = min((width, at) for at, width in enumerate(widths) if width < full[at])
+        widths[narrowest] += 1
+    return widths
+
+
+def _labelled_row(heads: list[Text], row: list[Text], screen: int) -> Text:
+    """Each value after its heading, on as few lines as it takes."""
+    lines = [Text()]
+    for head, value in zip(heads, row, strict=False):
+        if value:
+            pair = Text.assemble((f"{head.plain}: " if head else "", "dim"), value)
+            if lines[-1] and lines[-1].cell_len + len(_GAP) + pair.cell_len > screen:
+                lines.append(Text(_GAP))
+            lines[-1].append(_GAP if lines[-1] else "").append(pair)
+    return Text("\n").join(lines)
