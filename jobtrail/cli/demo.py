@@ -1,8 +1,10 @@
 """demo."""
 
 import shlex
+import shutil
 import sys
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -45,9 +47,15 @@ def demo(
             say("")
             print_history(read_history(here.database, job), here.zone, everything=False)
         say("")
-        say(f"Try: jobtrail explain 36 --db {'URL' if '://' in db else shlex.quote(db)}")
+        say(f"Try: {_program()} explain 36 --db {'URL' if '://' in db else shlex.quote(db)}")
         if serve or (serve is None and (port is not None or sys.stdout.isatty())):
             say("Serving the dashboards at the URL below. Ctrl-C stops.")
             feeds.serve(here.database, here.settings, month)
         else:
             say("Add --serve for the dashboards.")
+
+
+def _program() -> str:
+    """`make demo` starts it from a virtual environment that is not on the PATH."""
+    started = sys.argv[0]
+    return shlex.quote(started) if Path(started).name == "jobtrail" and not shutil.which("jobtrail") else "jobtrail"

@@ -22,7 +22,7 @@ from jobtrail.service.run import run_service
 from jobtrail.store.database import Database
 
 DATA = Path(__file__).parent
-NOTICE = "This is the demo. Everything is simulated, except the job records of cluster alpha."
+NOTICE = "This is the demo. Everything is simulated, except the job records of cluster alpha. Only cluster vega is still switched on."
 # After their recordings end, these nodes are rebooted and switched off. Otherwise they would ask for attention for good.
 _RETIRED = (("gpu-[001-008]", "alpha", "2026-12-25T13:00:00Z"), ("hgx-[001-032]", "lyra", "2026-12-01T18:00:00Z"))
 _MOVE_EVERY_SECONDS = 10

@@ -5,7 +5,12 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from jobtrail.cli import demo
 from jobtrail.cli.commands import app
+from jobtrail.schemas.settings import Settings
+from jobtrail.web import pages
+from jobtrail.web.page_filter import make_filter
+from jobtrail.web.render import render_page
 from tests.support.messages import end, start
 
 
@@ -59,3 +64,28 @@ def test_explain_takes_an_id_for_a_job_even_if_a_file_has_that_name(site, monkey
     site.feed(start(1, 0), end(1, 9))
     monkeypatch.chdir(site.file("1", []).parent)
     assert site.run("explain", 1).out.startswith("Job 1")
+
+
+@pytest.mark.parametrize(
+    ("started", "on_path", "advised"),
+    [(".venv/bin/jobtrail", False, ".venv/bin/jobtrail"), ("/opt/bin/jobtrail", True, "jobtrail")],
+)
+def test_the_demo_suggests_a_command_that_the_shell_can_find(site, monkeypatch, started, on_path, advised):
+    site.file("jobtrail", []).chmod(0o755)
+    monkeypatch.setenv("PATH", str(site.folder) if on_path else "")
+    monkeypatch.setattr("sys.argv", [started, "demo"])
+    assert demo._program() == advised
+
+
+def rendered(site, page):
+    with site.database() as database:
+        return render_page(page, make_filter(database, Settings(), {}, page.path))
+
+
+def test_a_small_loss_is_not_shown_as_none(site):
+    site.feed(start(1, 0, gpuCount=1), end(1, 1))
+    assert ">&lt; 0.1<" in rendered(site, pages.JOB_RCA)
+
+
+def test_cluster_health_says_how_quiet_differs_from_silent(site):
+    assert "A silent one has stopped reporting" in rendered(site, pages.CLUSTER_HEALTH)
