@@ -8,6 +8,7 @@ import msgspec
 
 from jobtrail.notify import services, threads, wording
 from jobtrail.notify.recoveries import recovery_of
+from jobtrail.notify.refreshing import refresh
 from jobtrail.notify.transport import DeferredError, DeliveryError, RefusedError
 from jobtrail.reports.fleet import INCIDENT_GAP
 from jobtrail.schemas.notices import Message, Notice, Thread
@@ -60,16 +61,15 @@ class Router:
                 thread.resolution = wording.why_no_longer(notices[0])
             elif looks_for_recovery and self._can_recover(notices[0]):
                 thread.resolution = recovery_of(self._database, standing, self._settings.keep_domain)
-        message = wording.message_for(notices, thread.resolution, self._route, self._settings)
-        is_pager = self._route.type in services.PAGERS
-        gist = wording.gist(notices, thread.resolution)
-        told = str(zlib.crc32(msgspec.json.encode(message))) if is_pager and not thread.resolution else gist
+        _, told = self._compose(thread)
         if not (thread.sent or standing) or not (
             told != thread.told or is_waiting or self._needs_reminder(thread, now)
         ):
             return None
         if now < (due := (thread.sent or thread.changed) + self._hold):
             return due
+        refresh(self._database, thread)
+        message, told = self._compose(thread)
         thread.labels = thread.labels or _labels(notices[0], message)
         try:
             self._send(thread, message, now)
@@ -79,6 +79,14 @@ class Router:
         thread.sent, thread.told = now, told
         self._save([thread], now)
         return None
+
+    def _compose(self, thread: Thread) -> tuple[Message, str]:
+        """The message, and what must change for another to be sent."""
+        notices = threads.standing(thread, self._route) or list(thread.members.values())
+        message = wording.message_for(notices, thread.resolution, self._route, self._settings)
+        if self._route.type in services.PAGERS and not thread.resolution:
+            return message, str(zlib.crc32(msgspec.json.encode(message)))
+        return message, wording.gist(notices, thread.resolution)
 
     def _send(self, thread: Thread, message: Message, now: datetime) -> None:
         def note(state: State, error: object = "") -> None:

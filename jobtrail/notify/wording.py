@@ -96,4 +96,4 @@ def _loss(jobs: Sequence[Notice]) -> str:
         sum(one.verdict.gpu_hours_lost for one in jobs),
         any(one.verdict.lost_is_upper_bound for one in jobs),
     )
-    return "at most " * is_bound + f"{lost:,.1f} GPU-hours" if lost else ""
+    return "at most " * is_bound + f"{lost:,.{1 if lost >= 10 else 2}f} GPU-hours" if lost else ""

@@ -194,3 +194,27 @@ def test_notify_test_tries_each_destination(site, services, mail):
     assert [one["event_action"] for one in services.taken["pagerduty"]] == ["trigger", "resolve"]
     site.configure("[notify.routes.x]\ntype = 'slack'")
     assert "needs a url" in site.run("notify", "test", expect=2).err
+
+
+@pytest.mark.parametrize("kind", ["slack", "pagerduty"])
+def test_a_message_has_the_output_that_was_read_while_it_waited(site, services, kind):
+    site.configure(route(services, kind, "blame = ['user']"))
+    now = minutes_now()
+    services.status[kind] = 503
+    tell(site, *(log("n1", now + minute, "hello") for minute in range(-12, 1)), start(1, now - 9), end(1, now - 1))
+    assert [one["destination"] for one in site.json("status")["undelivered"]] == [kind]
+    error = ["Traceback (most recent call last):", '  File "t.py", line 9, in <module>', "KeyError: 'labels'"]
+    site.ingest(site.file("slurm-1.out", error))
+    services.status.clear()
+    tell(site)
+    tell(site)
+    [message] = services.taken[kind]
+    assert "KeyError" in json.dumps(message)
+
+
+def test_the_small_loss_of_several_jobs_is_not_rounded_to_nothing(site, services):
+    site.configure(route(services, "slack"))
+    now = minutes_now()
+    jobs = [one for job in (1, 2) for one in (start(job, now - 1, gpuCount=1), end(job, now, "NODE_FAIL"))]
+    tell(site, *jobs, node_state("n1", now, "DOWN", "Not responding"))
+    assert "at most 0.03 GPU-hours" in json.dumps(services.taken["slack"])
