@@ -31,7 +31,8 @@ def _from_output(
             last_step = line
         # A program can write several lines about one checkpoint. The last says that it is whole.
         elif _is_save(line) and not _is_save(following):
-            if line.is_dated:
+            # In a job's first minute every line counts as dated, though nothing but the start may bound it.
+            if line.is_dated and (line.earliest > first or line.earliest == line.latest):
                 began = last_step.earliest if last_step and last_step.is_dated else None
                 yield Checkpoint(began if began and line.earliest - began <= _LONGEST_SAVE else None, line.earliest)
             else:

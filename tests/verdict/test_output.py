@@ -291,3 +291,12 @@ def test_any_output_gets_a_verdict_that_can_be_stored(lines, state):
     assert verdict.first_node in (None, "n1", "n2")
     assert len(verdict.root_line or "") <= 1000
     assert 0 <= (verdict.first_rank or 0) < 2**32
+
+
+def test_a_checkpoint_in_a_jobs_first_minute_is_not_dated_at_its_start():
+    [attempt] = fold_job(1, decode(start(1, 0, gpuCount=8), end(1, 0.5)).job_events).attempts
+    lines = [f"step {step} loss 2.1" for step in range(1, 31)]
+    lines.insert(20, "Saved checkpoint to /ckpt/step_20")
+    outlined = outline(attempt, [as_file([*lines, *raised("KeyError: 'a'")])], timedelta(minutes=15), RULES)
+    verdict = judge(build_case(outlined, has_node_events=False)).verdict
+    assert verdict.last_checkpoint == at(0) + timedelta(seconds=20)
