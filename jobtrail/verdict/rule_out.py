@@ -10,6 +10,7 @@ from jobtrail.health.sequences import gauge_repeats
 from jobtrail.health.xid import RECOVERY_ACTION, is_echo_of
 from jobtrail.schemas.health import Cause, Origin, Role, Severity
 from jobtrail.schemas.jobs import ENDED_BY_DECISION, JobState
+from jobtrail.schemas.patterns import linear
 from jobtrail.schemas.times import SLURM_ROUNDING, spell_duration
 from jobtrail.schemas.verdicts import Blame, Holding, Phase, Section, blame_for
 from jobtrail.verdict.clues import Clue, Trait
@@ -24,6 +25,9 @@ _ECHO_WITHIN = timedelta(minutes=5)
 _FAILED_TOGETHER = timedelta(seconds=2)
 # A failure one second before a fault counts like one this many seconds after it.
 _EARLY_IS_UNLIKELY = 5
+# Errors that are usually the program's own.
+_A_BROKEN_GPU_CAN_CAUSE = ("illegal_memory_access", "segfault", "numerics", "cuda_oom", "bad_env")
+_OF_A_GPU = linear(r"(?i)gpu|device|driver|kernel|cuda|\bcu[a-z]|[nr]ccl|nvml|rocm|\bhip|xla|triton")
 
 
 def never_seen_line(clue: Clue, scene: Scene) -> bool:
@@ -212,7 +216,26 @@ def no_stall_then(clue: Clue, scene: Scene) -> bool:
 
 
 def after_the_end(clue: Clue, scene: Scene) -> bool:
-    return clue.phase is Phase.AFTER and not scene.onset.fit(clue)
+    if clue.phase is not Phase.AFTER:
+        return False
+    return not scene.onset.fit(clue) or _lost_after_it_answered(clue, scene) or _follows_own_error(clue, scene)
+
+
+def _lost_after_it_answered(clue: Clue, scene: Scene) -> bool:
+    """Slurm notices a dead node late. But a job's only node was alive at the end, if it sent in the exit code."""
+    attempt = scene.attempt
+    reported_the_end = len(attempt.nodes) == 1 and attempt.state is JobState.FAILED and scene.root_error is not None
+    return reported_the_end and clue.cause is Cause.NODE_LOST and clue.origin is Origin.SCHEDULER
+
+
+def _follows_own_error(clue: Clue, scene: Scene) -> bool:
+    """A GPU's fault that seems late only by its node's clock would have shown in the output as a GPU's error."""
+    error, end = scene.root_error, scene.segment.end
+    if not (error and end and clue.role is Role.LETHAL and clue.has(Trait.ABOUT_A_GPU)):
+        return False
+    is_its_own = error.role is Role.APPLICATION and error.severity is Severity.FAULT
+    may_be_the_gpu = error.subcause in _A_BROKEN_GPU_CAN_CAUSE or _OF_A_GPU.search(error.message)
+    return is_its_own and not may_be_the_gpu and clue.time - end > _FAILED_TOGETHER
 
 
 def ended_by_decision(clue: Clue, scene: Scene) -> bool:
