@@ -56,11 +56,15 @@ class Router:
         """Returns when to come back, if its message is being held."""
         standing = threads.standing(thread, self._route)
         notices = standing or list(thread.members.values())
+        # A revised verdict opens its thread again, but nobody is paged for what is still over.
+        is_reopened = self._route.type in services.PAGERS and thread.told == wording.RESOLVED
         if thread.sent and not thread.resolution:
             if not standing:
                 thread.resolution = wording.why_no_longer(notices[0])
-            elif looks_for_recovery and self._can_recover(notices[0]):
+            elif (looks_for_recovery or is_reopened) and self._can_recover(notices[0]):
                 thread.resolution = recovery_of(self._database, standing, self._settings.keep_domain)
+                if is_reopened and thread.resolution:
+                    self._save([thread], now)
         _, told = self._compose(thread)
         if not (thread.sent or standing) or not (
             told != thread.told or is_waiting or self._needs_reminder(thread, now)

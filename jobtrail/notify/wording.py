@@ -12,6 +12,7 @@ from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.text import printable
 from jobtrail.schemas.verdicts import Blame
 
+RESOLVED = "resolved"
 _JOBS_NAMED, _NAME_LENGTH, _FACT_LENGTH = 20, 60, 1000
 # Each takes one of the 50 blocks that Slack allows.
 _LINES_QUOTED = 20
@@ -60,7 +61,7 @@ def message_for(notices: Sequence[Notice], resolution: str, route: Route, settin
 def gist(notices: Sequence[Notice], resolution: str) -> str:
     """A chat or a mailbox hears again only when this changes. More jobs that the same fault ends do not change it."""
     if resolution:
-        return "resolved"
+        return RESOLVED
     stalls = sum(subject_of(one)[0] == "stall" for one in notices)
     return f"{notices[0].exact_kind} {headline(notices[0].verdict)} {stalls}"
 

@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from tests.support.alerting import ROUTING_KEY, alertmanager, smtp_server, stand_ins
-from tests.support.messages import at, end, log, minutes_now, node_state, result, start, working, xid
+from tests.support.messages import at, encoded, end, log, minutes_now, node_state, result, start, working, xid
 from tests.support.site import eventually
 
 HOSTILE = "<!channel> <@U1> *b* [x](http://e.example) =?utf-8?q?a=0ABcc:_x?="
@@ -218,3 +218,29 @@ def test_the_small_loss_of_several_jobs_is_not_rounded_to_nothing(site, services
     jobs = [one for job in (1, 2) for one in (start(job, now - 1, gpuCount=1), end(job, now, "NODE_FAIL"))]
     tell(site, *jobs, node_state("n1", now, "DOWN", "Not responding"))
     assert "at most 0.03 GPU-hours" in json.dumps(services.taken["slack"])
+
+
+def test_a_revised_verdict_does_not_page_again_for_a_node_that_is_back(site, services):
+    site.configure("[notify]\ngroup_seconds = 0\n" + route(services, "pagerduty"))
+    now, pages = minutes_now(), services.taken["pagerduty"]
+    tell(site, start(1, now - 19), node_state("n1", now - 9, "DOWN", "Not responding"), end(1, now - 9, "NODE_FAIL"))
+    tell(site, node_state("n1", now - 2, "IDLE"))
+    assert [one["event_action"] for one in pages] == ["trigger", "resolve"]
+    events = site.file("late", [start(2, now - 9, "n2"), start(3, now - 9, "n3")])
+    syslog = site.file("syslog", [log("n1", now - 1, "hello")])
+
+    def append(path, message):
+        with path.open("ab") as file:
+            file.write(encoded(message) + b"\n")
+
+    def fail_and_wait_for(job):
+        append(events, end(job, now, "NODE_FAIL"))
+        eventually(lambda: any(f"Job {job} " in json.dumps(one) for one in pages))
+
+    with site.service("--follow", events, "--follow", syslog):
+        fail_and_wait_for(2)
+        append(syslog, xid("n1", now - 9.1, 79))
+        eventually(lambda: "gpu_lost" in httpx.get(f"{site.url}/api/v1/jobs/1").text)
+        fail_and_wait_for(3)
+    assert site.json("jobs", "--job", 1)[0]["cause"] == "gpu"
+    assert sum("Job 1 " in json.dumps(one) for one in pages) == 1
