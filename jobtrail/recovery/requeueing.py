@@ -90,9 +90,7 @@ def opted_in() -> dict[int, Queued]:
     excluded: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
     required: dict[str, set[str]] = defaultdict(set)
     # Before Slurm 24.05, --Format has no field for the excluded nodes.
-    listing = slurm("squeue", "--all", "--noheader", "--format=%A|%i|%x|%n", *_EVERY_JOB).decode(errors="replace")
-    lines = (line.split("|") for line in listing.splitlines())
-    for job_id, part, without, within in (line for line in lines if len(line) == 4):
+    for job_id, part, without, within in _listed("squeue", "%A|%i|%x|%n", *_EVERY_JOB):
         name = names[job_id] = part.partition("+")[0]
         if job_id in rows or "+" in part:
             excluded[name][part] = _hosts(without)
@@ -152,13 +150,34 @@ def _step(database: Database, job: Queued, judged: JudgedAttempt, now: datetime)
     advice = advise(so_far)
     if has_successor or advice.retry not in (Retry.YES, Retry.ELSEWHERE):
         return None
-    if job.state == JobState.PENDING and all(set(advice.exclude) <= set(own) for own in job.excluded.values()):
-        return None
     # Slurm lets a node be both required and excluded, and the job then never starts.
     if job.required.intersection(advice.exclude):
         return None
-    verdict = judged.result.verdict
-    return step(Action.REQUEUE, attempt.attempt_id, f"{verdict.cause}: {verdict.summary}", advice.exclude)
+    verdict, without = judged.result.verdict, advice.exclude
+    reason = f"{verdict.cause}: {verdict.summary}"
+    if without and not _fits_without(job, without):
+        reason, without = f"{reason}. It has too few nodes to do without {fold_hosts(without)}", ()
+    if job.state == JobState.PENDING and all(set(without) <= set(own) for own in job.excluded.values()):
+        return None
+    return step(Action.REQUEUE, attempt.attempt_id, reason, without)
+
+
+def _fits_without(job: Queued, nodes: Sequence[str]) -> bool:
+    """Slurm holds a job that its exclusions leave too few nodes, and does not release it when they are repaired."""
+    partitions: dict[str, set[str]] = defaultdict(set)
+    for name, hosts in _listed("sinfo", "%R|%N"):
+        partitions[name].update(_hosts(hosts))
+    return all(
+        any(len(partitions[name].difference(job.excluded[part], nodes)) >= int(count) for name in names.split(","))
+        for part, names, count in _listed("squeue", "%i|%P|%D", *_EVERY_JOB)
+        if part in job.excluded and count.isdecimal()
+    )
+
+
+def _listed(command: str, fields: str, *options: str) -> Iterator[list[str]]:
+    listing = slurm(command, "--all", "--noheader", f"--format={fields}", *options).decode(errors="replace")
+    rows = (line.split("|") for line in listing.splitlines())
+    return (row for row in rows if len(row) == len(fields.split("|")))
 
 
 def _follows(other: Attempt, attempt: Attempt) -> bool:

@@ -135,6 +135,21 @@ def test_an_administrators_hold_stays_one(cluster):
     assert field(cluster, job, "Reason") == "JobHeldAdmin"
 
 
+@pytest.mark.parametrize("needs", ["--exclude=c[2-3]", "--nodes=3"])
+def test_a_job_that_cannot_do_without_the_culprit_is_requeued_to_wait_for_it(cluster, site, needs):
+    site.configure(REQUEUE)
+    job = cluster.submit("sleep 2; exit 1", needs, *OPTED_IN)
+    wait_for(cluster, job, "FAILED")
+    before = cluster.run("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%x")
+    collect(site)
+    site.feed(xid("c1", minutes(site.json("jobs", "--job", job)[0]["end"]) - 0.01, 79))
+    [action] = site.json("remediate")["actions"]
+    assert (action["action"], action["outcome"], action["node"]) == ("requeue", "done", "")
+    assert "too few nodes to do without c1" in action["reason"]
+    assert excluded(cluster, job) == [f"{job} {before}".strip()]
+    assert site.json("remediate")["actions"] == []
+
+
 def test_the_cap_holds_a_failed_job_back(cluster, site):
     job = cluster.submit("sleep 2; exit 1", "--comment=jobtrail.requeue", "--output=/dev/null")
     # A next job that was cancelled while it waited does not take the work over.
