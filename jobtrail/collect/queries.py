@@ -92,7 +92,7 @@ class SlurmQueries:
                 if not linear(r"(?i)unrecognized option|serializ|data_parser|plugin").search(str(error)):
                     raise
                 self._has_json = False
-                log.info("this Slurm has no JSON output, so its text is read")
+                log.debug("this Slurm has no JSON output, so its text is read")
             else:
                 if why := why_query_failed(answer):
                     raise SlurmError(f"scontrol show {what} failed: {why}")
