@@ -22,9 +22,11 @@ def subject_of(notice: Notice) -> tuple[str, str]:
         return ("node", host_key(verdict.culprit_node, True)) if verdict.culprit_node else ("shared", verdict.cause)
     if notice.kind is Kind.STALL:
         return "stall", ""
-    # The tasks of an array tend to fail alike.
+    # The tasks of an array tend to fail alike, and so do the attempts of a job that is requeued.
     array, is_task, _ = notice.label.partition("_")
-    return ("array", f"{array} {verdict.cause}") if is_task else ("job", notice.id)
+    if is_task:
+        return "array", f"{array} {verdict.cause}"
+    return "job", f"{notice.job_id} {verdict.cause}" if notice.end else notice.id
 
 
 def _go_together(notice: Notice, other: Notice) -> bool:

@@ -31,7 +31,8 @@ def shortened(text: str, length: int) -> str:
 
 def message_for(notices: Sequence[Notice], resolution: str, route: Route, settings: Settings) -> Message:
     """The first notice leads."""
-    lead, jobs = notices[0], sorted((one for one in notices if one.job_id), key=lambda one: one.job_id or 0)
+    lead, attempts = notices[0], sorted((one for one in notices if one.job_id), key=lambda one: one.job_id or 0)
+    jobs = list({one.job_id: one for one in attempts}.values())
     verdict = lead.verdict
     # A line from a node's log can be another job's, so an owner gets only a line that is known to be their own.
     quoted = (verdict.root_line or "").splitlines()
@@ -44,10 +45,10 @@ def message_for(notices: Sequence[Notice], resolution: str, route: Route, settin
         *(("Root line", line) for line in quoted[:_LINES_QUOTED] if route.root_line),
         ("Time", f"{lead.time.astimezone(settings.display_zone):%Y-%m-%d %H:%M:%S %Z}" if lead.time else ""),
         ("Jobs" if len(jobs) > 1 else "Job", _jobs(jobs)),
-        ("Lost", _loss(jobs)),
+        ("Lost", _loss(attempts)),
         *(("Next step", line) for line in verdict.next_step.splitlines() if not resolution),
     ]
-    ids = ",".join(dict.fromkeys(str(one.job_id) for one in jobs[:_JOBS_NAMED]))
+    ids = ",".join(str(one.job_id) for one in jobs[:_JOBS_NAMED])
     link = settings.web.link(jobIdList=ids) if jobs else settings.web.link("node", node=verdict.culprit_node)
     is_grave = verdict.blame is Blame.INFRASTRUCTURE or lead.exact_kind is Kind.STALL
     return Message(

@@ -244,3 +244,15 @@ def test_a_revised_verdict_does_not_page_again_for_a_node_that_is_back(site, ser
         fail_and_wait_for(3)
     assert site.json("jobs", "--job", 1)[0]["cause"] == "gpu"
     assert sum("Job 1 " in json.dumps(one) for one in pages) == 1
+
+
+def test_the_attempts_of_a_job_that_fail_alike_are_one_message(site, services):
+    site.configure(route(services, "slack", "blame = ['user']") + route(services, "pagerduty", "blame = ['user']"))
+    now = minutes_now()
+    for began in (now - 20, now - 10):
+        submitted = {"submitTime": at(began - 1).isoformat()}
+        tell(site, start(1, began, gpuCount=6, **submitted), end(1, began + 5, "OUT_OF_MEMORY", **submitted))
+    assert len(site.json("jobs")) == 2
+    assert [one["text"] for one in services.taken["slack"]] == ["Job 1 failed: out_of_memory"]
+    page = services.taken["pagerduty"][-1]
+    assert (page["payload"]["summary"], "1.00 GPU-hours" in json.dumps(page)) == ("Job 1 failed: out_of_memory", True)
