@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from tests.support.alerting import ROUTING_KEY, alertmanager, smtp_server, stand_ins
-from tests.support.messages import at, end, log, minutes_now, node_state, result, start, working, xid
+from tests.support.messages import at, encoded, end, log, minutes_now, node_state, result, start, working, xid
 from tests.support.site import eventually
 
 HOSTILE = "<!channel> <@U1> *b* [x](http://e.example) =?utf-8?q?a=0ABcc:_x?="
@@ -194,3 +194,65 @@ def test_notify_test_tries_each_destination(site, services, mail):
     assert [one["event_action"] for one in services.taken["pagerduty"]] == ["trigger", "resolve"]
     site.configure("[notify.routes.x]\ntype = 'slack'")
     assert "needs a url" in site.run("notify", "test", expect=2).err
+
+
+@pytest.mark.parametrize("kind", ["slack", "pagerduty"])
+def test_a_message_has_the_output_that_was_read_while_it_waited(site, services, kind):
+    site.configure(route(services, kind, "blame = ['user']"))
+    now = minutes_now()
+    services.status[kind] = 503
+    tell(site, *(log("n1", now + minute, "hello") for minute in range(-12, 1)), start(1, now - 9), end(1, now - 1))
+    assert [one["destination"] for one in site.json("status")["undelivered"]] == [kind]
+    error = ["Traceback (most recent call last):", '  File "t.py", line 9, in <module>', "KeyError: 'labels'"]
+    site.ingest(site.file("slurm-1.out", error))
+    services.status.clear()
+    tell(site)
+    tell(site)
+    [message] = services.taken[kind]
+    assert "KeyError" in json.dumps(message)
+
+
+def test_the_small_loss_of_several_jobs_is_not_rounded_to_nothing(site, services):
+    site.configure(route(services, "slack"))
+    now = minutes_now()
+    jobs = [one for job in (1, 2) for one in (start(job, now - 1, gpuCount=1), end(job, now, "NODE_FAIL"))]
+    tell(site, *jobs, node_state("n1", now, "DOWN", "Not responding"))
+    assert "at most 0.03 GPU-hours" in json.dumps(services.taken["slack"])
+
+
+def test_a_revised_verdict_does_not_page_again_for_a_node_that_is_back(site, services):
+    site.configure("[notify]\ngroup_seconds = 0\n" + route(services, "pagerduty"))
+    now, pages = minutes_now(), services.taken["pagerduty"]
+    tell(site, start(1, now - 19), node_state("n1", now - 9, "DOWN", "Not responding"), end(1, now - 9, "NODE_FAIL"))
+    tell(site, node_state("n1", now - 2, "IDLE"))
+    assert [one["event_action"] for one in pages] == ["trigger", "resolve"]
+    events = site.file("late", [start(2, now - 9, "n2"), start(3, now - 9, "n3")])
+    syslog = site.file("syslog", [log("n1", now - 1, "hello")])
+
+    def append(path, message):
+        with path.open("ab") as file:
+            file.write(encoded(message) + b"\n")
+
+    def fail_and_wait_for(job):
+        append(events, end(job, now, "NODE_FAIL"))
+        eventually(lambda: any(f"Job {job} " in json.dumps(one) for one in pages))
+
+    with site.service("--follow", events, "--follow", syslog):
+        fail_and_wait_for(2)
+        append(syslog, xid("n1", now - 9.1, 79))
+        eventually(lambda: "gpu_lost" in httpx.get(f"{site.url}/api/v1/jobs/1").text)
+        fail_and_wait_for(3)
+    assert site.json("jobs", "--job", 1)[0]["cause"] == "gpu"
+    assert sum("Job 1 " in json.dumps(one) for one in pages) == 1
+
+
+def test_the_attempts_of_a_job_that_fail_alike_are_one_message(site, services):
+    site.configure(route(services, "slack", "blame = ['user']") + route(services, "pagerduty", "blame = ['user']"))
+    now = minutes_now()
+    for began in (now - 20, now - 10):
+        submitted = {"submitTime": at(began - 1).isoformat()}
+        tell(site, start(1, began, gpuCount=6, **submitted), end(1, began + 5, "OUT_OF_MEMORY", **submitted))
+    assert len(site.json("jobs")) == 2
+    assert [one["text"] for one in services.taken["slack"]] == ["Job 1 failed: out_of_memory"]
+    page = services.taken["pagerduty"][-1]
+    assert (page["payload"]["summary"], "1.00 GPU-hours" in json.dumps(page)) == ("Job 1 failed: out_of_memory", True)
