@@ -195,6 +195,9 @@ def _had_begun(group: Group, event: JobEvent) -> bool:
     # The controller logs a requeue in the second that becomes the next attempt's submit time.
     if event.source is Source.CONTROLLER_LOG and event.kind is EventKind.END:
         return (group.start or group.opened + SAME_MOMENT) <= event.time
+    # The controller's own clock gives both times, so a start before the submit is that of the attempt before.
+    if event.source is Source.CONTROLLER_LOG and event.kind is EventKind.START:
+        return group.opened <= event.time
     return group.opened <= event.time + (SAME_MOMENT if event.source in ANNOTATING_SOURCES else timedelta())
 
 

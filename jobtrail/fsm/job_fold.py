@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from jobtrail.fsm.grouping import SAME_MOMENT, event_order, group_attempts, split_by_cluster, started_at
 from jobtrail.fsm.job_table import ending, next_state
+from jobtrail.fsm.late_requeue import batch_ends, with_real_end
 from jobtrail.fsm.reconcile import Reconciled, distinct_moments
 from jobtrail.fsm.steps import with_steps
 from jobtrail.schemas.hosts import fold_hosts, host_key
@@ -70,7 +71,9 @@ def _fold_cluster(
     job_id: int, cluster: str, events: list[JobEvent], restart_after_cancel: bool, keep_domain: bool
 ) -> list[Attempt]:
     attempts: list[Attempt] = []
-    for facts in map(Reconciled, group_attempts([event for event in events if not event.is_inside_attempt])):
+    script_ends = batch_ends(events)
+    for group in group_attempts([event for event in events if not event.is_inside_attempt]):
+        facts = Reconciled(with_real_end(group, script_ends))
         previous = attempts[-1] if attempts and not _is_new_job(attempts[-1], facts) else None
         if previous and previous.state is JobState.CANCELLED and not restart_after_cancel:
             _, rejected = _run(JobState.CANCELLED, (move for move in _moves(facts) if move.event != EventKind.SUBMIT))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jobtrail.fsm.job_fold import fold_job
 from jobtrail.schemas.jobs import END_STATES, EventKind, JobEvent, Source
 from tests.support import recordings
-from tests.support.messages import at, decode, end, start
+from tests.support.messages import at, decode, end, start, step
 
 
 def attempts(*messages, **options):
@@ -155,3 +155,33 @@ def test_each_of_a_recurring_jobs_runs_gets_its_own_log_lines():
         *(message for minutes in range(10, 3000, 10) for message in run(minutes)), restart_after_cancel=True
     )
     assert [(one.end, one.cancelled_by) for one in found] == [(at(m + 4), f"uid {m}") for m in range(10, 3000, 10)]
+
+
+def recorded(message, source, submit=0):
+    return message | {"source": source, "submitTime": at(submit).isoformat(), "startTime": at(1).isoformat()}
+
+
+@pytest.mark.parametrize(
+    ("others", "state", "minute"),
+    [
+        ([recorded(end(1, 5, "FAILED"), "snapshot")], "FAILED", 5),
+        ([recorded(end(1, 5, "TIMEOUT"), "accounting")], "TIMEOUT", 5),
+        ([step(1, "batch", 1, 5, "FAILED")], "FAILED", 5),
+        ([step(1, "batch", 1, 5, "CANCELLED")], "REQUEUED", 5),
+        ([step(1, "batch", 1, 9, "CANCELLED")], "REQUEUED", 9),
+        ([step(1, "batch", -9, -5, "FAILED"), step(1, 0, 1, 5, "FAILED")], "REQUEUED", 9),
+    ],
+)
+def test_a_requeue_after_the_end_does_not_stretch_the_attempt(others, state, minute):
+    [attempt] = attempts(recorded(end(1, 9, "REQUEUED", nodes="n1"), "accounting"), *others)
+    assert (attempt.state, attempt.end, attempt.allocations[0].end) == (state, at(minute), at(minute))
+    assert all(transition.accepted for transition in attempt.transitions)
+
+
+def test_a_logged_start_just_before_a_requeue_is_not_the_next_attempts():
+    waiting = (
+        {"type": "JobSubmit", "time": time, "submitTime": time, "jobIdList": [1], "source": "snapshot"}
+        for time in (at(0).isoformat(), at(1 + 1 / 60).isoformat())
+    )
+    first, second = attempts(*waiting, controller(1, "sched: Allocate JobId=1 NodeList=n1 #CPUs=1 Partition=main"))
+    assert (first.start, second.start, second.state) == (at(1), None, "PENDING")
