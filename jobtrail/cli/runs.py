@@ -7,6 +7,7 @@ import typer
 from jobtrail.cli.options import Cluster, Job, Listing, Printing, takes_options
 from jobtrail.cli.remote import Remote, Server
 from jobtrail.cli.terminal import clock, print_json, print_table, warn
+from jobtrail.schemas.errors import SlurmError, SourceError, StoreError
 from jobtrail.schemas.runs import RetryAdvice, RunReport, RunRow
 from jobtrail.schemas.verdicts import Retry
 
@@ -71,10 +72,15 @@ def should_retry(options: Printing, job: Job, cluster: Cluster = None, server: S
     from jobtrail.schemas.hosts import fold_hosts
     from jobtrail.schemas.settings import load_settings
 
-    if remote := Remote.chosen(server, options):
-        advice = remote.about(RetryAdvice, job, "retry", cluster=cluster)
-    else:
-        advice = ask(load_settings(options.config, db=options.db), job, cluster)
+    try:
+        if remote := Remote.chosen(server, options):
+            advice = remote.about(RetryAdvice, job, "retry", cluster=cluster)
+        else:
+            advice = ask(load_settings(options.config, db=options.db), job, cluster)
+    except (SlurmError, SourceError, StoreError) as error:
+        # Other commands exit with 1 for these, which a script would take for a no.
+        warn(f"jobtrail: {error}", "red")
+        raise typer.Exit(_EXIT_CODES[Retry.UNKNOWN]) from None
     if options.as_json:
         print_json(advice)
     else:

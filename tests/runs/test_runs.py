@@ -1,5 +1,7 @@
 """Which jobs are one run, and its figures against a hand calculation."""
 
+import socket
+
 import pytest
 
 from jobtrail.store.listings import Selection
@@ -153,3 +155,11 @@ def test_should_retry_gives_an_exit_code_and_the_nodes_to_avoid(chain, monkeypat
     chain.feed(*running, *job(5, 0, 9, "FAILED", name="c", nodes="n9"))
     answers = [chain.run("should-retry", number, expect=None)[:2] for number in (1, 2, 3, 4, 5)]
     assert answers == [(0, "n1\n"), (0, "n1\n"), (1, ""), (0, "n4\n"), (3, "")]
+
+
+def test_an_outage_is_not_a_no(site):
+    # The port is held, and nothing listens on it.
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        site.db = f"http://127.0.0.1:{unanswered.getsockname()[1]}/jobtrail"
+        assert "ClickHouse" in site.run("should-retry", 1, expect=3).err
