@@ -3,13 +3,14 @@
 import os
 import secrets
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from jobtrail.schemas.errors import InputError, SlurmError
 from jobtrail.schemas.patterns import linear
 
 TIMEOUT_SECONDS = 60
 Row = dict[str, str]
+Decode = Callable[[bytes], str]
 # A site's or a user's own defaults, such as SQUEUE_USERS, would hide jobs and nodes.
 _DEFAULTS = ("SQUEUE_", "SINFO_")
 
@@ -46,25 +47,33 @@ def _mark() -> str:
     return "|" + secrets.token_hex(8)
 
 
-def formatted(command: str, fields: Mapping[str, str], *options: str) -> Iterator[Row]:
+def _as_text(value: bytes) -> str:
+    return value.decode(errors="replace").strip()
+
+
+def formatted(command: str, fields: Mapping[str, str], *options: str, decode: Decode = _as_text) -> Iterator[Row]:
     """The rows of squeue or sinfo. `fields` gives the key for each of the command's own names.
 
     A field that this release of Slurm does not have is empty, and no error.
     """
     mark = _mark()
     layout = ",".join(f"{name}:{mark}" for name in fields)
-    yield from _rows(slurm(command, "--all", "--noheader", f"--Format={layout}", *options), mark, list(fields.values()))
+    # Users write what squeue prints, and anyone can read a command line. So its mark goes in the environment.
+    on_the_line = () if command == "squeue" else (f"--Format={layout}",)
+    answer = slurm(command, "--all", "--noheader", *on_the_line, *options, environment={"SQUEUE_FORMAT2": layout})
+    yield from _rows(answer, mark, list(fields.values()), decode)
 
 
-def accounted(fields: Sequence[str], *options: str) -> Iterator[Row]:
+def accounted(fields: Sequence[str], *options: str, decode: Decode = _as_text) -> Iterator[Row]:
     """The rows of sacct, with the fields' names in lower case as keys."""
     mark = _mark()
     layout = "--noheader", "--parsable", f"--delimiter={mark}", f"--format={','.join(fields)}"
-    yield from _rows(slurm("sacct", "--duplicates", *layout, *options), mark, [name.lower() for name in fields])
+    yield from _rows(slurm("sacct", *layout, *options), mark, [name.lower() for name in fields], decode)
 
 
-def _rows(answer: bytes, mark: str, keys: Sequence[str]) -> Iterator[Row]:
+def _rows(answer: bytes, mark: str, keys: Sequence[str], decode: Decode) -> Iterator[Row]:
     """The mark follows every value. A line break can be part of a value, so rows are told apart by counting."""
-    values = answer.decode(errors="replace").split(mark)
+    values = answer.split(mark.encode())
     for first in range(0, len(values) - len(keys), len(keys)):
-        yield dict(zip(keys, map(str.strip, values[first : first + len(keys)]), strict=True))
+        row = values[first].removeprefix(b"\n"), *values[first + 1 : first + len(keys)]
+        yield dict(zip(keys, map(decode, row), strict=True))

@@ -125,7 +125,8 @@ def _write_comment(cluster: str, history: Sequence[JudgedAttempt]) -> None:
 def set_comment(cluster: str, job_id: int, start: datetime, end: datetime, line: str) -> None:
     """For the attempt that ran between these times. sacctmgr changes only the latest record of a job."""
     fields, selection = ("JobIDRaw", "JobID", "Submit", "AdminComment"), ("--allusers", "--allocations")
-    rows = [row for row in accounted(fields, f"--jobs={job_id}", *selection) if row["jobidraw"] == str(job_id)]
+    chosen = "--duplicates", f"--jobs={job_id}", *selection
+    rows = [row for row in accounted(fields, *chosen) if row["jobidraw"] == str(job_id)]
     if not rows:
         raise DeclinedError("accounting has no such job")
     latest = max(rows, key=lambda row: int(row["submit"]))

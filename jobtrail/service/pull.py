@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from jobtrail.collect.accounting import AccountingArchive, asking
 from jobtrail.collect.queries import SlurmQueries
 from jobtrail.health.rules import Rules
@@ -16,7 +18,7 @@ from jobtrail.schemas.errors import SourceError
 from jobtrail.schemas.facts import Facts
 from jobtrail.schemas.settings import Settings
 from jobtrail.service.sources import server_archives
-from jobtrail.store import node_folds
+from jobtrail.store import node_folds, topology
 
 NO_ACCOUNTING = "this Slurm has no slurmdbd, so only what the controller still remembers can be read"
 
@@ -95,15 +97,20 @@ class Pull:
         return result
 
     def _store_present(self, queries: SlurmQueries) -> int:
-        """Accounting knows neither the GPUs of running jobs nor the nodes that have never failed."""
+        """Accounting knows neither the GPUs of running jobs nor the nodes' names and switches, nor nodes that never failed."""
         now = datetime.now(UTC)
-        nodes, database = queries.nodes(now).node_events, self._pipeline.database
+        shown, database = queries.nodes(now), self._pipeline.database
+        nodes, switches = shown.node_events, queries.topology(now).switches
         # Saying again what is known would make each repeat add rows.
         known = node_folds.read_last_said(database, sorted({event.host for event in nodes}))
         news = [
             event for event in nodes if event.time != now or known.get(event.host) != (event.slurm_state, event.reason)
         ]
         facts = Facts(job_events=queries.jobs(now).job_events, node_events=news)
+        facts.node_names = [one for one in shown.node_names if one.names]
+        in_force = {(one.cluster, one.kind, one.name): one for one in topology.read(database, now, now)}
+        if {replace(one, time=now) for one in switches} - {replace(one, time=now) for one in in_force.values()}:
+            facts.switches = switches
         self._pipeline.store(facts)
         return facts.rows
 

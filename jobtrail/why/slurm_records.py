@@ -142,7 +142,7 @@ class SlurmRecords:
         # FailedNode came with Slurm 23.02.
         fields = ("FailedNode",) * (self.version >= "23.02") + _ACCOUNTING_FIELDS
         try:
-            for row in accounted(fields, *in_accounting) if self.has_accounting else ():
+            for row in accounted(fields, "--duplicates", *in_accounting) if self.has_accounting else ():
                 rows.read_job(row, False, events)
         except SlurmError as error:
             if not self.has_controller:

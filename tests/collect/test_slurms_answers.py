@@ -9,6 +9,7 @@ from jobtrail.collect.accounting import as_source_errors
 from jobtrail.collect.output import jobs
 from jobtrail.recovery import requeueing, write_back
 from jobtrail.schemas.errors import OverLimitError, SlurmError, SourceError
+from tests.support.messages import end, start, xid
 
 
 def restarted_once(monkeypatch, state, end):
@@ -17,7 +18,7 @@ def restarted_once(monkeypatch, state, end):
     def squeue(*_, environment):
         return row.replace("|", environment["SQUEUE_FORMAT2"].rpartition(":")[2]).encode()
 
-    monkeypatch.setattr(jobs, "slurm", squeue)
+    monkeypatch.setattr("jobtrail.clients.slurm.slurm", squeue)
     [job] = jobs.queued_jobs()
     return job
 
@@ -42,9 +43,10 @@ def test_accounting_is_asked_for_the_sluid_that_names_the_files(monkeypatch, ver
         options = dict(word.split("=", 1) for word in words if "=" in word)
         rows = ({"JobIDRaw": step, "UID": "5", "GID": "5"} for step in ("7", "7.batch"))
         names = options["--format"].split(",")
-        return os.fsencode("".join(options["--delimiter"].join(row.get(n, n) for n in names) + "\n" for row in rows))
+        lines = ("".join(row.get(name, name) + options["--delimiter"] for name in names) for row in rows)
+        return os.fsencode("\n".join(lines) + "\n")
 
-    monkeypatch.setattr(jobs, "slurm", sacct)
+    monkeypatch.setattr("jobtrail.clients.slurm.slurm", sacct)
     assert [job.sluid for job in jobs.accounted_jobs(version)] == [sluid]
 
 
@@ -110,3 +112,24 @@ def test_what_is_done_about_each_of_slurms_errors(said, outcome):
     assert (
         "ask for less" if isinstance(error, OverLimitError) else "try again" if error.passing else "give up"
     ) == outcome
+
+
+def test_pull_stores_the_nodes_other_names_and_their_switches_once(site, monkeypatch):
+    answers = {
+        "nodes": "NodeName=n1 Arch=x86_64\n   NodeAddr=n1 NodeHostName=rack7-a\n   State=IDLE ThreadsPerCore=1\n",
+        "jobs": "No jobs in the system\n",
+        "topology": "SwitchName=leaf1 Level=0 LinkSpeed=1 Nodes=n1\n",
+    }
+
+    def scontrol(*words):
+        if "--json" in words or words[-1] not in answers:
+            raise SlurmError("unrecognized option")
+        return answers[words[-1]].encode()
+
+    monkeypatch.setattr("jobtrail.collect.queries.slurm", scontrol)
+    monkeypatch.setattr("jobtrail.collect.queries.controller_config", lambda: {"ClusterName": "c"})
+    site.feed(start(1, 0), xid("rack7-a", 8.9, 79), end(1, 9))
+    for _ in range(2):
+        site.run("pull", "--slurm", "--since", "1h")
+    assert site.json("jobs")[0]["culprit_node"] == "n1"
+    assert site.sql("SELECT name FROM switch_facts") == [{"name": "leaf1"}]

@@ -1,17 +1,15 @@
 """Asks Slurm who owns each batch job and where its output goes.
 
 `scontrol show job` will not do: nothing in it is quoted, so a job's name can imitate another owner or another job.
-Here the fields are parted by a random word that no user can know in advance.
+Here the fields are parted by a random word, and are decoded as file names are, so that a path keeps its exact bytes.
 """
 
 import os
-import secrets
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from jobtrail.clients.slurm import slurm
+from jobtrail.clients.slurm import accounted, formatted
 from jobtrail.collect.output.file_server import Owner
 from jobtrail.ingest.formats.slurm.records import are_forecast
 
@@ -58,14 +56,10 @@ class BatchJob:
 
 def queued_jobs(*selection: str) -> list[BatchJob]:
     """Those that the controller still knows. `selection` is options of squeue, such as `--jobs=4711`."""
-    mark = "|" + secrets.token_hex(8)
-    # In the environment, because anyone can read a command line.
-    environment = {"SQUEUE_FORMAT2": ",".join(f"{field}:{mark}" for field in _QUEUE_FIELDS)}
     # Without --array, a requeued task is merged into the row of the tasks that have yet to start.
-    answer = slurm("squeue", "--all", "--array", "--noheader", "--states=all", *selection, environment=environment)
-    values, width = os.fsdecode(answer).split(mark), len(_QUEUE_FIELDS)
-    rows = (values[first : first + width] for first in range(0, len(values) - width, width))
-    return list(filter(None, (_queued(dict(zip(_QUEUE_FIELDS, row, strict=True))) for row in rows)))
+    options = "--array", "--states=all", *selection
+    rows = formatted("squeue", {field: field for field in _QUEUE_FIELDS}, *options, decode=os.fsdecode)
+    return list(filter(None, map(_queued, rows)))
 
 
 def _queued(row: dict[str, str]) -> BatchJob | None:
@@ -103,22 +97,12 @@ def accounted_jobs(slurm_version: str, *selection: str) -> list[BatchJob]:
     # A resize gives the record a new SLUID, and the files keep the first.
     sluid = ("OriginalSLUID",) if slurm_version >= "26.05" else ("SLUID",) if slurm_version >= "25.11" else ()
     fields = (*_ACCOUNTING_FIELDS, *paths, *sluid, "State")
-    mark = "|" + secrets.token_hex(8)
-    options = "--allusers", "--noheader", "--parsable2", f"--delimiter={mark}", f"--format={','.join(fields)}"
     by_job: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
-    for values in _rows(os.fsdecode(slurm("sacct", *options, *selection)), mark, len(fields)):
-        row = dict(zip(fields, values, strict=True))
+    for found in accounted(fields, "--allusers", *selection, decode=os.fsdecode):
+        row = dict(zip(fields, found.values(), strict=True))
         job_id, _, step = row["JobIDRaw"].partition(".")
         by_job[job_id][step] = row
     return list(filter(None, map(_accounted, by_job.values())))
-
-
-def _rows(text: str, mark: str, width: int) -> Iterator[list[str]]:
-    """A name can hold a line break. The first and the last field cannot, so the break between those ends a row."""
-    values = text.split(mark)
-    for first in range(0, len(values) - width + 1, width - 1):
-        row = values[first : first + width]
-        yield [row[0].rpartition("\n")[2], *row[1:-1], row[-1].partition("\n")[0]]
 
 
 def _accounted(steps: dict[str, dict[str, str]]) -> BatchJob | None:
