@@ -128,7 +128,7 @@ class Correlating:
     def _sweep(self, sweep: Sweep) -> None:
         if self.shards and sweep.run(self.shards):
             self.wake([WorkKind.JOBS])
-        self._wait(_SWEEP_SECONDS)
+        self._wait(_SWEEP_SECONDS + _BEHIND_REST_SECONDS * self.is_ingest_behind())
 
     def _take_turn(self, lane: _Lane) -> None:
         lane.has_work.wait()
@@ -147,8 +147,8 @@ class Correlating:
 
         shards, share = self._next_shards(lane)
         if shards and self._correlator.work(lane.kinds, shards, before_slice=keep_pace):
-            # There may be more of its own work, and it may have queued jobs to judge at once.
-            self.wake([*lane.kinds[: lane.nodes_a_second is not None], WorkKind.JOBS])
+            # It may have queued jobs to judge at once, and a paced lane has taken only some of its shards.
+            self.wake([*lane.kinds, WorkKind.JOBS] if lane.nodes_a_second else [WorkKind.JOBS])
             rest = max(due, began + share * lane.round_seconds) - time.monotonic()
             self._wait(max(rest, _BEHIND_REST_SECONDS) if self.is_ingest_behind() else rest)
 

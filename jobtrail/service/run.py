@@ -24,6 +24,9 @@ from jobtrail.store.database import Database
 
 log = structlog.get_logger()
 
+# The correlator keeps nine for good. The rest serve Slurm, Prometheus, Loki and short queries.
+_SHARED_THREADS = 22
+
 
 class Role(StrEnum):
     INGEST = "ingest"
@@ -51,9 +54,11 @@ async def run_roles(
     database: Database, settings: Settings, roles: Collection[Role], stop: asyncio.Event, *, until_idle: bool = False
 ) -> None:
     """Runs until `stop` is set or a part fails. With `until_idle` it reads what is waiting, judges it and returns."""
-    # Enough threads for the correlator, and two for each topic or source: one decodes while the other stores.
+    # Each topic or source has two threads: one decodes while the other stores.
     asyncio.get_running_loop().set_default_executor(
-        ThreadPoolExecutor(22 + len(settings.notify.destinations) + 2 * len([*settings.topic_names, *settings.follow]))
+        ThreadPoolExecutor(
+            _SHARED_THREADS + len(settings.notify.destinations) + 2 * len([*settings.topic_names, *settings.follow])
+        )
     )
     reads_kafka = settings.kafka.brokers and Role.INGEST in roles
     zone = cache(partial(default_zone, settings))

@@ -9,7 +9,7 @@ The other modules are plain functions that take a `Database`, grouped by what th
 - facts.py and job_output.py store what the feeds said. Every write is safe to repeat.
 - work_queue.py holds what the correlator has still to do, and outbox.py the notifications still to be sent.
 - derived.py, rollups.py, gpu_series.py and node_folds.py hold what is computed from the facts. Each row is replaced
-  whole by a later version. recent_loads.py has the fleet's last minutes, for the sweep.
+  whole by a later version, which stamps.py gives. recent_loads.py has the fleet's last minutes, for the sweep.
 - listings.py, dashboards.py and fleet.py read for commands and pages, and checks.py serves the health checks.
 - user_query.py runs `jobtrail sql`, once sql_guard.py has found that the query only reads.
 
