@@ -8,7 +8,6 @@ from rich.text import Text
 from jobtrail.cli.terminal import clock, print_labelled, say
 from jobtrail.reports import steps
 from jobtrail.reports.judged_attempts import (
-    RETRY_WORDS,
     JudgedAttempt,
     file_place,
     first_place,
@@ -16,6 +15,7 @@ from jobtrail.reports.judged_attempts import (
     headline,
     loss_words,
     main_attempt,
+    retry_words,
 )
 from jobtrail.schemas.hosts import fold_hosts
 from jobtrail.schemas.jobs import Attempt
@@ -102,7 +102,7 @@ def _sections(judged: JudgedAttempt, zone: tzinfo, everything: bool) -> Iterator
     yield "Rejected", [transition.detail for transition in judged.attempt.transitions if not transition.accepted]
     yield "Not known", verdict.caveats
     yield "Lost", [loss] if (loss := loss_words(verdict)) else []
-    yield "Retry", [RETRY_WORDS[verdict.retry]] if verdict.retry in RETRY_WORDS else []
+    yield "Retry", [retry] if (retry := retry_words(verdict)) else []
     yield "Next step", verdict.next_step.splitlines()
 
 

@@ -89,7 +89,7 @@ def _job_cells(row: JobRow, zone: tzinfo) -> tuple[str, ...]:
         fold_hosts(row.nodes),
         clock(row.start, zone, "%Y-%m-%d %H:%M"),
         spell_duration(row.end - row.start) if row.start and row.end else "",
-        ", ".join(filter(None, (cause, row.subcause))),
+        ", ".join(dict.fromkeys(filter(None, (cause, row.subcause)))),
         " ".join(filter(None, (row.culprit_node, gpu, row.culprit_switch and f"switch {row.culprit_switch}"))),
     )
 

@@ -34,7 +34,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON")]
 Job = Annotated[str, typer.Argument(metavar="JOB", help="A job id: 4711, 10_1 or 11+1")]
 Jobs = Annotated[list[str] | None, typer.Option("--job", metavar="ID", help="Only this job. Can be repeated")]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help=f"{TIME_HELP}. A date means the start of that day")]
 Limit = Annotated[
     int | None,
     typer.Option(min=0, max=2**31, help=f"Rows to show, 0 for all. Default: {TABLE_ROWS} in a table, all in JSON"),

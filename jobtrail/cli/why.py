@@ -76,6 +76,4 @@ def _inquiry(options: Printing, timezone: str | None) -> "Inquiry":
         return Inquiry(Rules(), get_localzone(), timedelta(minutes=LOOK_AHEAD_MINUTES), OutputSettings())
     from jobtrail.schemas.settings import load_settings
 
-    settings = load_settings(options.config, display_timezone=timezone)
-    look_ahead = timedelta(minutes=settings.look_ahead_minutes)
-    return Inquiry(Rules.of(settings), settings.display_zone, look_ahead, settings.output)
+    return Inquiry.of(load_settings(options.config, display_timezone=timezone))

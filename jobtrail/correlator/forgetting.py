@@ -21,7 +21,7 @@ def forget(database: Database, settings: Settings, request: Request) -> None:
 
 def finish_forgetting(database: Database, settings: Settings) -> None:
     """Deals with what was derived, for this request and for any that was cut short."""
-    look_ahead = timedelta(minutes=settings.look_ahead_minutes)
+    look_ahead = settings.look_ahead
     scheduler = Scheduler(database, look_ahead)
     for request in forgotten_results.unfinished_requests(database):
         subjects = forgotten_results.subjects(database, request)

@@ -9,8 +9,9 @@ import structlog
 from msgspec.structs import astuple
 
 from jobtrail.schemas.jobs import Attempt, JobFold
+from jobtrail.schemas.public import PublicGpuStats, publish
 from jobtrail.schemas.text import as_csv_text
-from jobtrail.schemas.verdicts import AttemptResult, GpuStats, JobResult
+from jobtrail.schemas.verdicts import AttemptResult, JobResult
 
 log = structlog.get_logger()
 
@@ -20,8 +21,9 @@ def stats_files(judged: Sequence[tuple[Attempt, AttemptResult]]) -> dict[str, st
     by_node = defaultdict(list)
     for attempt, result in judged:
         for stats in result.gpu_stats:
-            by_node[stats.node].append((attempt.cluster, attempt.job_id, attempt.attempt, *astuple(stats)))
-    headings = "cluster", "job_id", "attempt", *GpuStats.__struct_fields__
+            cells = astuple(publish(stats, PublicGpuStats))
+            by_node[stats.node].append((attempt.cluster, attempt.job_id, attempt.attempt, *cells))
+    headings = "cluster", "job_id", "attempt", *PublicGpuStats.__struct_fields__
     return {f"{quote(node, safe='')}.csv": as_csv_text(headings, rows) for node, rows in by_node.items()}
 
 

@@ -8,7 +8,7 @@ correlators overlap, the result that saw more facts is the one that stays.
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 
 from jobtrail.correlator import aliases, node_states, notifications, stats_files
@@ -43,7 +43,7 @@ class Correlator:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings = database, settings
         self._rules = Rules.of(settings)
-        self._look_ahead = timedelta(minutes=settings.look_ahead_minutes)
+        self._look_ahead = settings.look_ahead
         self._scheduler = Scheduler(database, self._look_ahead)
         self._stamp = partial(stamps.take, database, stamps.clock_lag(database))
         self._rollups = Rollups(database, self._rules, self._scheduler, self._stamp)

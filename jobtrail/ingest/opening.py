@@ -19,6 +19,7 @@ _NOT_TEXT: tuple[tuple[bytes | tuple[bytes, ...], str], ...] = (
     (XZ, "is compressed with xz: unpack it first, or pipe it from `xzcat`"),
     (ZSTD, "is compressed with zstd: unpack it first, or pipe it from `zstdcat`"),
     (BZIP2, "is compressed with bzip2: unpack it first, or pipe it from `bzcat`"),
+    (b"\x7fELF", "is a program or a core dump, and no text"),
     (b"PK\x03\x04", "is a zip archive or a workbook: unpack it first, or save the sheet as CSV"),
 )
 

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -74,7 +74,7 @@ def _is_certain(judged: JudgedAttempt) -> bool:
 def _judged_now(database: Database, settings: Settings, judged: JudgedAttempt) -> JudgedAttempt:
     ended = judged.attempt.as_if_failed(max(judged.feed_time, judged.attempt.anchor))
     (fold,) = derived.read_job_folds(database.whole, [ended.job_id])
-    look_ahead = timedelta(minutes=settings.look_ahead_minutes)
+    look_ahead = settings.look_ahead
     tenants = read_tenants(database.whole, [fold], look_ahead)
     (result,) = correlate(
         database.whole, [replace(fold, attempts=(ended,))], tenants, 0, look_ahead, Rules.of(settings)
@@ -84,9 +84,7 @@ def _judged_now(database: Database, settings: Settings, judged: JudgedAttempt) -
 
 
 def _from_slurm(settings: Settings, job: str) -> list[JudgedAttempt]:
-    look_ahead = timedelta(minutes=settings.look_ahead_minutes)
-    inquiry = Inquiry(Rules.of(settings), settings.display_zone, look_ahead, settings.output)
-    attempts = inquiry.about_job(SlurmRecords(), job, (), ended_at=datetime.now(UTC))
+    attempts = Inquiry.of(settings).about_job(SlurmRecords(), job, (), ended_at=datetime.now(UTC))
     if len({one.attempt.job_id for one in attempts}) > 1:
         # An array's id is also the id of its last task.
         attempts = [one for one in attempts if job in (str(one.attempt.job_id), one.attempt.label)]

@@ -8,13 +8,13 @@ import msgspec
 import orjson
 
 from jobtrail.reports.judged_attempts import (
-    RETRY_WORDS,
     JudgedAttempt,
     file_place,
     first_place,
     hang_words,
     headline,
     loss_words,
+    retry_words,
     split_jobs,
 )
 from jobtrail.reports.timeline import VERDICT_DETAIL, Entry, entries, timeline_record
@@ -66,7 +66,7 @@ def _markdown(history: Sequence[JudgedAttempt], zone: tzinfo) -> str:
                 "Switch": verdict.culprit_switch,
                 "Stalled": verdict.stalled_since
                 and f"since {verdict.stalled_since.astimezone(zone):%Y-%m-%d %H:%M:%S}, {hang_words(verdict)}",
-                "Retry": RETRY_WORDS.get(verdict.retry),
+                "Retry": retry_words(verdict),
                 **facts,
                 "GPU UUID": verdict.culprit_gpu_uuid,
                 "Lost": loss_words(verdict),

@@ -8,7 +8,7 @@ from jobtrail.schemas.health import Cause
 from jobtrail.schemas.jobs import Attempt, JobState
 from jobtrail.schemas.verdicts import AttemptResult, Feed, Retry, Verdict
 
-RETRY_WORDS = {
+_RETRY_WORDS = {
     Retry.YES: "Yes: the same job is worth running again",
     Retry.ELSEWHERE: "Yes, but not on the hardware that failed",
     Retry.NO: "No: unchanged, it would fail again",
@@ -85,6 +85,11 @@ def loss_words(verdict: Verdict) -> str:
     if verdict.lost_is_upper_bound:
         return f"at most {hours}: no checkpoint was seen"
     return hours + " since its last checkpoint" * bool(verdict.last_checkpoint) if lost else ""
+
+
+def retry_words(verdict: Verdict) -> str:
+    """Empty if it is not known, or if nothing failed."""
+    return "" if verdict.cause in (Cause.NONE, Cause.CANCELLED) else _RETRY_WORDS.get(verdict.retry, "")
 
 
 def first_place(verdict: Verdict) -> str:

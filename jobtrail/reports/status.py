@@ -63,6 +63,9 @@ class Status(Counts):
     undelivered: list[Trouble]
     diagnosis: list[str]
 
+    def last_event(self, feed: str) -> datetime | None:
+        return next(one.last_event for one in self.feeds if one.feed == feed)
+
 
 def read_status(database: Database, now: datetime) -> Status:
     counts = progress.read_counts(database)
@@ -103,7 +106,7 @@ def read_status(database: Database, now: datetime) -> Status:
         last_events["log_lines"] = last_events["log_lines"][0], max(logs)
     status.diagnosis += stopped_feeds(last_events, now, is_live=bool(status.topics or status.sources))
     status.diagnosis += silence_diagnosis(status.silent_nodes, progress.feed_clock(database))
-    status.diagnosis += diagnose_sources(status.sources, feeds[2].last_event, now)
+    status.diagnosis += diagnose_sources(status.sources, status.last_event("gpu_samples"), now)
     return status
 
 
@@ -113,16 +116,16 @@ def _missing(status: Status) -> Iterator[str]:
         return
     if not status.slurm_records:
         yield "No job records have arrived, so there are no jobs to explain. See docs/feeds/slurm.md."
-    elif not status.feeds[1].last_event:
+    elif not status.last_event("slurm_node_events"):
         yield (
             "Job records are arriving but no node events: Slurm does not publish them. "
             "Run `jobtrail collect`, or send slurmctld.log. See docs/feeds/slurm.md."
         )
     if status.attempts and status.inferred_starts > 0.9 * status.attempts and status.topics:
         yield "Nearly every start is inferred from a finish, so running jobs cannot be seen. Set enable_job_start in JobCompParams."
-    if not status.feeds[2].last_event:
+    if not status.last_event("gpu_samples"):
         yield "No GPU samples have arrived, so stalls cannot be seen and jobs have no GPU statistics. See docs/feeds/metrics.md."
-    if not status.feeds[3].last_event:
+    if not status.last_event("log_lines"):
         yield "No log lines have arrived, so verdicts cannot see Xids or clear the hardware. See docs/feeds/logs.md."
 
 
@@ -136,7 +139,7 @@ def _late(status: Status, now: datetime) -> Iterator[str]:
     silence = now - max(topic.seen for topic in status.topics)
     if silence > timedelta(minutes=1):
         yield f"No consumer has reported for {spell_duration(silence)}: `jobtrail run` is not reading Kafka."
-    elif (newest := status.feeds[2].last_event) and now - newest > STALE_AFTER and not _polls_samples(status):
+    elif (newest := status.last_event("gpu_samples")) and now - newest > STALE_AFTER and not _polls_samples(status):
         behind = sum(topic.lag_messages for topic in status.topics)
         why = f"{behind:,} messages are still to be read" if behind else "Kafka has none newer, so check the forwarder"
         yield f"The newest GPU sample is {spell_duration(now - newest)} old: {why}."

@@ -1,6 +1,6 @@
 """Every setting. Flags win over JOBTRAIL_* variables, which win over the configuration file."""
 
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 from pathlib import Path
 from socket import gethostname
 from typing import Annotated, Any, Literal, Self
@@ -291,6 +291,10 @@ class Settings(BaseSettings):
         """The zone in which times are shown, and typed."""
         name = self.display_timezone or self.timezone
         return zone_named(name) if name else get_localzone()
+
+    @property
+    def look_ahead(self) -> timedelta:
+        return timedelta(minutes=self.look_ahead_minutes)
 
     @property
     def is_on_a_server(self) -> bool:

@@ -43,6 +43,7 @@ _MAY_HIDE_A_HANG = (JobState.RUNNING, *OUT_OF_TIME)
 _SAYS_WHY = (JobState.COMPLETED, JobState.OUT_OF_MEMORY, JobState.NODE_FAIL, JobState.PREEMPTED)
 # The signal itself, and a shell's report of it.
 _SIGKILL_EXITS = ("0:9", "137:0")
+NO_NODES = "The job's nodes are not on record: it never started, or Slurm's records of it were not read"
 
 
 def root_error_leaves_it_open(scene: Scene) -> Verdict | None:
@@ -110,8 +111,7 @@ def unexplained_stall(scene: Scene) -> Verdict | None:
 
 
 def no_nodes(scene: Scene) -> Verdict | None:
-    summary = "The job's nodes are not on record: it never started, or Slurm's records of it were not read"
-    return None if scene.attempt.allocations else _unknown(summary)
+    return None if scene.attempt.allocations else _unknown(NO_NODES)
 
 
 def doubtful_sign(scene: Scene) -> Verdict | None:

@@ -52,6 +52,8 @@ def create_app(
 
     for kind in _STATUS_CODES:
         app.add_exception_handler(kind, explain_error)
+    if with_pages:
+        app.add_exception_handler(404, lambda request, _: explain_error(request, NotFoundError("Not Found")))
     return app
 
 

@@ -62,7 +62,7 @@ def _band(rows: Sequence[GpuPoint], metric: str, zone: tzinfo, name: str) -> Ite
         "hoverinfo": "skip",
     }
     yield {"x": [x for x, _ in outline], "y": [y for _, y in outline], "name": f"range of {name}", **style}
-    yield mean | {"name": "mean", "line": {"width": 1.5, "color": GREY}}
+    yield mean | {"name": f"mean of {name}", "line": {"width": 1.5, "color": GREY}}
 
 
 def _figures(

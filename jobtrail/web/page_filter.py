@@ -76,7 +76,7 @@ def make_filter(
     if chosen.job_ids:
         # The jobs set the period, so that a time filter can never hide them.
         start, end = dashboards.job_window(database, Selection(chosen.job_ids))
-        since, until = start - LOOK_BEHIND, end + timedelta(minutes=settings.look_ahead_minutes)
+        since, until = start - LOOK_BEHIND, end + settings.look_ahead
     else:
         first, last = query.get("from", "").strip(), query.get("to", "").strip()
         # The range ends at the newest event and not at the present, so that a database of old data still shows it.

@@ -17,13 +17,13 @@ from markupsafe import Markup, escape
 from jobtrail.reports import exports, runs, steps
 from jobtrail.reports.documents import Document
 from jobtrail.reports.judged_attempts import (
-    RETRY_WORDS,
     JudgedAttempt,
     file_place,
     first_place,
     headline,
     loss_words,
     main_attempt,
+    retry_words,
     split_jobs,
 )
 from jobtrail.reports.timeline import entries
@@ -106,6 +106,7 @@ _TEMPLATES.filters |= {
     "slug": lambda text: linear(r"[^A-Za-z0-9]+").sub("-", text),
     "headline": headline,
     "loss_words": loss_words,
+    "retry_words": retry_words,
     "first_place": first_place,
     "file_place": file_place,
     "main_attempt": main_attempt,
@@ -123,7 +124,6 @@ _TEMPLATES.globals |= {
     "ranges": RANGES,
     "charts": charts,
     "kind_words": runs.KIND_WORDS,
-    "retry_words": RETRY_WORDS,
     "feed_words": FEED_WORDS,
     "timeline_formats": TIMELINE_FORMATS,
     "gpu_charts": gpu_charts,

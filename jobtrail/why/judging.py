@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -22,11 +23,16 @@ from jobtrail.schemas.verdicts import AttemptResult, Confidence, Feed
 from jobtrail.verdict.case_building import build_case, outline
 from jobtrail.verdict.detail import root_context
 from jobtrail.verdict.judge import judge
+from jobtrail.verdict.no_suspect import NO_NODES
 from jobtrail.verdict.node_view import LOOK_BEHIND
 from jobtrail.verdict.time_use import time_use
 from jobtrail.why.lone_file import attempt_of
 from jobtrail.why.output_files import find_output, read_named_file
 from jobtrail.why.slurm_records import SlurmRecords
+
+# `why` is quicker without it.
+if TYPE_CHECKING:
+    from jobtrail.schemas.settings import Settings
 
 # The tasks of an array whose output is read. Those that did not complete come first.
 MAX_JOBS_READ = 500
@@ -39,6 +45,10 @@ class Inquiry:
     zone: tzinfo
     look_ahead: timedelta
     output: OutputSettings
+
+    @classmethod
+    def of(cls, settings: "Settings") -> "Inquiry":
+        return cls(Rules.of(settings), settings.display_zone, settings.look_ahead, settings.output)
 
     def about_files(self, names: Sequence[str]) -> list[JudgedAttempt]:
         """Files with Slurm's default names belong to the jobs in those names, and all the others to one job."""
@@ -97,6 +107,8 @@ class Inquiry:
         judged = self._judged(attempt, [replace(file, modified=attempt.end) for file in files], {}, False, notes)
         assert judged.result
         verdict = judged.result.verdict
+        if verdict.summary == NO_NODES:
+            verdict = replace(verdict, summary="The output shows no error that jobtrail knows")
         confidence = Confidence.MEDIUM if verdict.confidence is Confidence.HIGH else verdict.confidence
         result = replace(judged.result, verdict=replace(verdict, confidence=confidence, missing_feeds=tuple(Feed)))
         return JudgedAttempt(attempt, result, max(judged.feed_time, attempt.anchor, attempt.end or attempt.anchor))

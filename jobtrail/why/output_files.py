@@ -20,10 +20,13 @@ from jobtrail.output.file_names import named_file
 from jobtrail.schemas.errors import InputError, SlurmError
 from jobtrail.schemas.judging_settings import OutputSettings
 from jobtrail.schemas.output import OutputFile
+from jobtrail.schemas.patterns import linear
 from jobtrail.why.slurm_records import SlurmRecords
 
 # Before 24.05, accounting does not keep a job's --output. These are the folders that people choose for it.
 _USUAL_FOLDERS = ("logs", "log", "slurm_logs", "slurm-logs", "slurm", "out", "output", "outputs")
+# Such a header, and then only rows. The last may be cut short.
+_SACCT_TABLE = linear(r"(?:\w+\|)*JobID(?:Raw)?\|.*\n(?:.*\|.*\n)+.*\z")
 
 
 def read_named_file(name: str, settings: OutputSettings) -> OutputFile:
@@ -34,6 +37,8 @@ def read_named_file(name: str, settings: OutputSettings) -> OutputFile:
             status = os.fstat(opened.fileno())
             head, rest = read_head(opened, PIECE_BYTES)
             refuse_if_not_text(head)
+            if _SACCT_TABLE.match(head.decode(errors="replace")):
+                raise InputError("it is a table from sacct, and no job's output: read it with `jobtrail ingest`")
             file = digest_file(rewound(head, rest, PIECE_BYTES), named_file(shown), settings.site_patterns).file
     except (InputError, *READ_ERRORS) as error:
         raise InputError(f"cannot read {shown}: {getattr(error, 'strerror', None) or error}") from None

@@ -89,3 +89,10 @@ def test_a_small_loss_is_not_shown_as_none(site):
 
 def test_cluster_health_says_how_quiet_differs_from_silent(site):
     assert "A silent one has stopped reporting" in rendered(site, pages.CLUSTER_HEALTH)
+
+
+def test_a_job_that_did_not_fail_is_not_said_to_fail_again(site):
+    site.feed(start(1, 0), end(1, 5, "COMPLETED"), start(2, 0, "n2"), end(2, 5, "CANCELLED"))
+    told = [site.run(*command, job).out for job in (1, 2) for command in (["explain"], ["timeline", "--format", "md"])]
+    assert [text for text in told if "fail again" in text] == []
+    assert "cancelled, cancelled" not in site.run("jobs").out

@@ -120,3 +120,12 @@ def test_live_updates_outlast_a_click_keep_a_zoom_and_say_when_they_wait(page, s
         main.locator(".cause").select_text()
         page.clock.fast_forward(10_000)
         expect(page.locator("#paused")).to_be_visible()
+
+
+def test_a_node_that_slurm_has_switched_off_is_not_silent(site):
+    site.feed(*working("n1", 55, 60), *working("cloud", 0, 5), node_state("cloud", 6, "IDLE+POWERED_DOWN"))
+    nodes = gathered(site, pages.CLUSTER_HEALTH)[0]["nodes"]
+    assert {node["host"]: (node["gpus_are"], node["silent"]) for node in nodes} == {
+        "n1": ("quiet", False),
+        "cloud": ("switched off", False),
+    }

@@ -121,3 +121,25 @@ def test_it_loads_neither_the_database_nor_arrow():
     }
     assert "jobtrail.verdict.judge" in loaded
     assert not loaded & {"jobtrail.store", "chdb", "pyarrow", "numpy", "aiokafka", "structlog", "pydantic_settings"}
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (b"\x7fELF\x02\x01\nmemory exhausted\n", "a program or a core dump"),
+        (b"JobID|State|JobName\n7|COMPLETED|train\n8|FAILED|ValueError: bad\n", "jobtrail ingest"),
+    ],
+)
+def test_what_is_no_jobs_output_is_refused(site, content, advice):
+    (path := site.folder / "given").write_bytes(content)
+    assert advice in site.run("why", path, expect=2).err
+
+
+def test_output_that_begins_with_a_table_is_read(site):
+    [job] = site.json("why", site.file("slurm-8.out", ["JobID|State", "7|COMPLETED", "ValueError: bad"]))
+    assert job["verdict"]["root_line"] == "ValueError: bad"
+
+
+def test_output_with_no_error_is_said_to_have_none(site):
+    [job] = site.json("why", site.file("slurm-8.out", ["done"]))
+    assert job["verdict"]["summary"] == "The output shows no error that jobtrail knows"

@@ -19,7 +19,7 @@ from jobtrail.schemas.nodes import NodeState
 from jobtrail.schemas.patterns import linear
 from jobtrail.schemas.text import in_natural_order
 from jobtrail.schemas.times import EARLIEST
-from jobtrail.store import dashboards, listings, over_time, topology
+from jobtrail.store import dashboards, listings, over_time, progress, topology
 from jobtrail.store.dashboards import GpuLevels, Levels, NodeHealth
 from jobtrail.store.fleet import read_gpus
 from jobtrail.store.listings import JobFilter, Selection
@@ -46,7 +46,11 @@ def cluster_health(page_filter: PageFilter) -> dict[str, Any]:
     for gpu in levels:
         by_host[gpu.host].append(gpu)
     end = recent.until if page_filter.job_ids and recent and recent.until else page_filter.until
-    nodes = [_health_row(node, by_host[node.host], end) for node in dashboards.node_health(database, selection)]
+    off = progress.switched_off(database)
+    nodes = [
+        _health_row(node, by_host[node.host], end, node.host in off)
+        for node in dashboards.node_health(database, selection)
+    ]
     only = page_filter.query.get("with", "")
     return {
         "nodes": nodes,
@@ -57,11 +61,12 @@ def cluster_health(page_filter: PageFilter) -> dict[str, Any]:
     }
 
 
-def _health_row(node: NodeHealth, gpus: Sequence[GpuLevels], end: datetime) -> dict[str, Any]:
+def _health_row(node: NodeHealth, gpus: Sequence[GpuLevels], end: datetime, is_off: bool) -> dict[str, Any]:
     own = [gpu for gpu in gpus if same_cluster(gpu.cluster, node.cluster)]
     lasts = {"gpu_samples": node.last_sample, "log_lines": node.last_line}
+    unheard = "switched off" if is_off else "silent"
     samples, logs = (
-        "no data" if last is None else "silent" if end - last > NODE_SILENCE[feed] else "quiet"
+        "no data" if last is None else unheard if end - last > NODE_SILENCE[feed] else "quiet"
         for feed, last in lasts.items()
     )
     return asdict(node) | {
