@@ -188,8 +188,8 @@ def test_accounting_gives_the_patterns_of_steps(site, job, reader, folder, monke
         f"4711.0|4711.0||||{start}|Unknown|n[1-2]|a||{folder}/%N/%J-%2t|none|RUNNING",
         f"4712|4712|{ME.uid}|{ME.gid}|ann|{start}|Unknown|n1|interactive|{folder}|||RUNNING",
     ]
-    answer = "\\n".join(rows)
-    script = f"printf '%b\\n' '{answer}' | sed \"s/|/${{4#*=}}/g\""
+    answer = "\\n".join(f"{row}|" for row in rows)
+    script = f"printf '%b\\n' '{answer}' | sed \"s/|/${{3#*=}}/g\""
     site.file("sacct", ["#!/bin/sh", script]).chmod(0o755)
     monkeypatch.setenv("PATH", f"{site.folder}:{os.environ['PATH']}")
     [accounted] = accounted_jobs("25.05.1")

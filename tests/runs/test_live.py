@@ -20,7 +20,9 @@ CRASH = "python3 -c '{}[0]'"
 
 
 @pytest.fixture
-def cluster(accounted_slurm, site):
+def cluster(accounted_slurm, site, monkeypatch):
+    # Jobs of one name form a run, so with the default name three tests' failures would make a crash loop.
+    monkeypatch.setenv("SBATCH_JOB_NAME", site.folder.name)
     warm_engine.let_go(site.folder / "db")
     accounted_slurm.reset()
     return accounted_slurm
