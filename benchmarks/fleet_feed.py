@@ -3,14 +3,17 @@
 Two scrapes are encoded once. A batch is then sent again with only its times and its checksum changed.
 """
 
+import re
 import struct
 import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count, islice
 
+import numpy as np
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.util import calc_crc32c
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import traffic, workloads
 
@@ -40,22 +43,30 @@ def _hung(message: bytes) -> bytes:
     return message if value is None else message[: message.rindex(b':"') + 2] + value + b'"}'
 
 
-def _encode(messages: list[bytes]) -> bytearray:
-    return bytearray(next(traffic.batches(iter(messages), len(messages)))._build())
+class _Undated:
+    def __init__(self, messages: list[bytes]) -> None:
+        self._data = bytes(next(traffic.batches(iter(messages), len(messages)))._build())
+        self._places = np.array([found.start() for found in re.finditer(_ANY_TIME, self._data)])
+
+    def dated(self, moment: datetime) -> _Encoded:
+        data, stamp = bytearray(self._data), f"{moment:%Y-%m-%dT%H:%M:%SZ}".encode()
+        windows = sliding_window_view(np.frombuffer(data, np.uint8), len(stamp), writeable=True)
+        windows[self._places] = np.frombuffer(stamp, np.uint8)
+        return _Encoded(data)
 
 
 class FleetFeed:
     def __init__(self, nodes: int, hangs_from: dict[int, float]) -> None:
         """`hangs_from` has, for the first node of some batches, the second from which their GPUs only wait."""
         self.size, self._hangs_from = nodes // NODES_A_BATCH, hangs_from
-        self._working: list[bytearray] = []
-        self._waiting: dict[int, bytearray] = {}
+        self._working: list[_Undated] = []
+        self._waiting: dict[int, _Undated] = {}
         messages = map(_undated, workloads.json_samples(nodes))
         for number in range(2 * self.size):
             own = list(islice(messages, traffic.BATCH_MESSAGES))
-            self._working.append(_encode(own))
+            self._working.append(_Undated(own))
             if number * NODES_A_BATCH in hangs_from:
-                self._waiting[number * NODES_A_BATCH] = _encode(list(map(_hung, own)))
+                self._waiting[number * NODES_A_BATCH] = _Undated(list(map(_hung, own)))
 
     def second_of(self, number: int) -> float:
         return number * workloads.INTERVAL / self.size
@@ -70,5 +81,4 @@ class FleetFeed:
             second, node = self.second_of(number), number % self.size * NODES_A_BATCH
             is_hung = second >= self._hangs_from.get(node, second + 1)
             data = self._waiting[node] if is_hung else self._working[number % len(self._working)]
-            stamp = f"{begin + timedelta(seconds=second):%Y-%m-%dT%H:%M:%SZ}"
-            yield second, _Encoded(data.replace(_ANY_TIME, stamp.encode()))
+            yield second, data.dated(begin + timedelta(seconds=second))

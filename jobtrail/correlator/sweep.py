@@ -4,6 +4,7 @@ A job is queued when its GPUs' load falls or rises. Its verdict then says when t
 to matter, and it is queued again once its samples reach that time.
 """
 
+import time
 from collections.abc import Collection
 
 from jobtrail.evidence.aliases import Aliases
@@ -12,7 +13,6 @@ from jobtrail.schemas.judging_settings import HangSettings
 from jobtrail.schemas.times import utc_time
 from jobtrail.store import derived, recent_loads, work_queue
 from jobtrail.store.database import Database
-from jobtrail.store.recent_loads import HostLoad
 from jobtrail.verdict.gpu_activity import DIPPED, IDLE_UTIL
 
 # A change is looked at this long before it could be a hang. Shorter pauses, such as checkpoints, cost nothing.
@@ -20,6 +20,9 @@ _LEAD_SECONDS = 120
 _SHORTEST, _LONGEST = 60, 600
 # A change shows for two minutes, and its job is judged once in each.
 _AGAIN_SECONDS = 60
+# Comparing every GPU's load is most of a sweep's cost, and the lead leaves time. So it waits until the samples, or the
+# clock, have moved on by this much.
+_COMPARE_SECONDS = 20
 
 
 class Sweep:
@@ -31,29 +34,34 @@ class Sweep:
         self._changed: dict[str, int] = {}
         self._due: dict[int, int] = {}
         self._swept: object = None
+        # The clock, and the newest sample's time, at the last comparison.
+        self._compared = time.monotonic(), 0
 
     def run(self, shards: Collection[int]) -> set[int]:
         """Returns the jobs that it queued."""
         state = recent_loads.last_arrival(self._database), shards
-        job_ids = self._queue(shards) if state != self._swept else set()
-        self._swept = state
-        return job_ids
-
-    def _queue(self, shards: Collection[int]) -> set[int]:
-        if not (loads := recent_loads.read_loads(self._database, self._seconds, DIPPED, IDLE_UTIL)):
+        if state == self._swept:
             return set()
-        changed = {
-            one.host: told if (told := self._changed.get(one.host, 0)) + _AGAIN_SECONDS > one.newest else one.newest
-            for one in loads
-            if one.has_changed
-        }
-        due = self._past_their_deadlines(loads, shards)
+        if not (newest := recent_loads.read_newest(self._database, self._seconds)):
+            self._swept = state
+            return set()
+        now = time.monotonic(), max(newest.values())
+        compares = any(later - earlier >= _COMPARE_SECONDS for later, earlier in zip(now, self._compared, strict=True))
+        changed, due = self._read_changed() if compares else self._changed, self._past_their_deadlines(newest, shards)
         job_ids = self._running_on(dict(changed.items() - self._changed.items()))
         job_ids = {job_id for job_id in job_ids if work_queue.job_shard(job_id) in shards}
         job_ids |= {job_id for job_id, _ in due.items() - self._due.items()}
         work_queue.enqueue(self._database, work_queue.job_work(WorkKind.JOBS, job_ids))
         self._changed, self._due = changed, due
+        if compares:
+            self._swept, self._compared = state, now
         return job_ids
+
+    def _read_changed(self) -> dict[str, int]:
+        return {
+            host: told if (told := self._changed.get(host, 0)) + _AGAIN_SECONDS > newest else newest
+            for host, newest in recent_loads.read_changed(self._database, self._seconds, DIPPED, IDLE_UTIL).items()
+        }
 
     def _running_on(self, newest: dict[str, int]) -> set[int]:
         if not newest:
@@ -66,9 +74,8 @@ class Sweep:
         }
         return {one.job_id for one in derived.read_tenancies(self._database, periods) if one.end is None}
 
-    def _past_their_deadlines(self, loads: list[HostLoad], shards: Collection[int]) -> dict[int, int]:
+    def _past_their_deadlines(self, newest: dict[str, int], shards: Collection[int]) -> dict[int, int]:
         """Each with the time of the newest sample from its own nodes."""
-        newest = {one.host: one.newest for one in loads}
         until = utc_time(max(newest.values()))
         if not (deadlines := recent_loads.read_deadlines(self._database, until, shards)):
             return {}

@@ -32,6 +32,8 @@ NODE_KINDS = (WorkKind.NODES, WorkKind.SAMPLES, WorkKind.LOGS, WorkKind.SIGNS)
 JOB_KINDS = (WorkKind.REFOLD, WorkKind.FOLDS, WorkKind.JOBS, WorkKind.DEFERRED)
 _ITEMS_AT_ONCE = 5000
 _JOBS_AT_ONCE = 2000
+# A pass costs about the same for one job as for this many, so these are judged again together with those that ended.
+_JOBS_ALONGSIDE = 50
 # Work that can wait is done in small slices, so that it holds up no other for long.
 _DEFERRED_NODES_AT_ONCE = 128
 
@@ -78,6 +80,8 @@ class Correlator:
     ) -> bool:
         """One pass over pending items. False if there were none."""
         pending = work_queue.pending(self._database, kinds, _ITEMS_AT_ONCE, shards, up_to)
+        if any(item.kind is WorkKind.FOLDS for item in pending):
+            pending = list(_with_few_jobs_alongside(pending))
 
         def items(*wanted: WorkKind) -> list[WorkItem]:
             return [item for item in pending if item.kind in wanted]
@@ -163,3 +167,12 @@ class Correlator:
             notifications.enqueue(self._database, folds, results, self._settings.notify, datetime.now(UTC))
         if self._settings.gpu_stats_dir:
             stats_files.write_for_ended(self._settings.gpu_stats_dir, folds, results)
+
+
+def _with_few_jobs_alongside(pending: Sequence[WorkItem]) -> Iterator[WorkItem]:
+    """The others stay queued for the next pass, so that a job that has just ended does not wait for them."""
+    room = _JOBS_ALONGSIDE
+    for item in pending:
+        if item.kind is not WorkKind.JOBS or room > 0:
+            yield item
+        room -= len(item.job_ids) * (item.kind is WorkKind.JOBS)

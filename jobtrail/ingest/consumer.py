@@ -51,8 +51,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         # The whole mapping is None during a rebalance.
         self._expected: dict[TopicPartition, int | None] | None = None
         self._assigned_at = 0.0
-        # Whether more than a full batch waited in Kafka when it last looked.
-        self.is_behind = False
+        # How many full batches waited in Kafka when it last looked.
+        self.batches_behind = 0
         self._kafka = AIOKafkaConsumer(
             **connection_options(settings),
             group_id=settings.group,
@@ -212,7 +212,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                     )
                 )
         unread = sum(max(0, one.end_offset - one.position) for one in positions if not one.problem)
-        self.is_behind = unread > self._settings.batch_messages
+        self.batches_behind = unread // self._settings.batch_messages
         with suppress(StoreError, TimeoutError):
             await asyncio.wait_for(asyncio.to_thread(progress.write_positions, self._pipeline.database, positions), 1)
 

@@ -1,12 +1,14 @@
 """One topic's messages on their way from the consumer to the store.
 
 Each topic has a lane of its own, so a backlog of telemetry does not hold up job events. A lane decodes one batch
-while it stores the one before, and stores and commits them in order.
+while it stores the one before, and stores and commits them in order. In a flood of samples, several batches are
+stored as one: decoded samples are small, and the database merges a few large inserts much more cheaply than many.
 """
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
@@ -22,9 +24,20 @@ log = structlog.get_logger()
 MAX_BUFFERED_BYTES = 32 * 2**20
 MAX_RETRY_SECONDS = 10
 # A topic of samples, or of logs, waits this many times as long between batches. Each insert has a fixed cost.
-SAMPLE_PATIENCE, LOG_PATIENCE = 8, 3
+FLOOD_PATIENCE, SAMPLE_PATIENCE, LOG_PATIENCE = 16, 8, 3
+# An insert of this many samples shows a flood, and the next insert then holds up to this many batches.
+FLOOD_SAMPLES, FLOOD_BATCHES = 50_000, 4
 
 Commit = Callable[[dict[TopicPartition, int]], Awaitable[None]]
+
+
+@dataclass
+class _Insert:
+    facts: Facts = field(default_factory=Facts)
+    # What to commit once the facts are stored.
+    offsets: dict[TopicPartition, int] = field(default_factory=dict)
+    messages: int = 0
+    batches: int = 0
 
 
 class Lane:
@@ -49,6 +62,10 @@ class Lane:
 
     def discard(self) -> None:
         """Forgets what is buffered. It was never committed, so it will be delivered again."""
+        self._insert = _Insert()
+        self._empty_buffer()
+
+    def _empty_buffer(self) -> None:
         self._buffer: dict[int, tuple[list[bytes], list[int], list[int]]] = {}
         self._messages = self._bytes = 0
 
@@ -59,7 +76,7 @@ class Lane:
     @property
     def is_drained(self) -> bool:
         """Whether all that was fetched has been stored."""
-        return not self._buffer and self.flushing is None and not self.halted
+        return not (self._buffer or self._insert.batches) and self.flushing is None and not self.halted
 
     def add(self, partition: int, records: Sequence[ConsumerRecord]) -> None:
         payloads, offsets, timestamps = self._buffer.setdefault(partition, ([], [], []))
@@ -76,39 +93,41 @@ class Lane:
             finished, self.flushing = self.flushing, None
             finished.result()
         # The wait is counted from the last batch, so a lone message on a quiet topic does not wait at all.
-        due = (
-            now or self.is_full or time.monotonic() - self._last_flush >= self._patience * self._settings.batch_seconds
-        )
-        if self._buffer and due and self._decoder_is_free and not self.halted:
-            source = f"kafka:{self.topic}"
+        is_due = now or time.monotonic() - self._last_flush >= self._patience * self._settings.batch_seconds
+        is_waiting = self._buffer or self._insert.batches
+        if is_waiting and (is_due or self.is_full) and self._decoder_is_free and not self.halted:
+            source, insert = f"kafka:{self.topic}", self._insert
             batches = [
                 Batch(source, self.topic, number, self._options, *columns) for number, columns in self._buffer.items()
             ]
-            self.discard()
-            self._decoder_is_free, self._last_flush = False, time.monotonic()
-            self.flushing = asyncio.create_task(self._flush(batches, self.flushing))
+            insert.offsets |= {TopicPartition(self.topic, one.partition): one.positions[-1] + 1 for one in batches}
+            insert.messages += self._messages
+            insert.batches += 1
+            self._empty_buffer()
+            if is_complete := is_due or self._patience != FLOOD_PATIENCE or insert.batches == FLOOD_BATCHES:
+                self._insert, self._last_flush = _Insert(), time.monotonic()
+            self._decoder_is_free = False
+            self.flushing = asyncio.create_task(self._flush(batches, insert, is_complete, self.flushing))
 
-    async def _flush(self, batches: list[Batch], before: asyncio.Task[None] | None) -> None:
-        facts = await asyncio.to_thread(self._decode, batches)
-        offsets = {TopicPartition(self.topic, batch.partition): batch.positions[-1] + 1 for batch in batches}
-        messages = sum(len(batch.payloads) for batch in batches)
-        # The raw messages are freed now, because the wait for the database can be long.
-        batches.clear()
+    async def _flush(
+        self, batches: list[Batch], insert: _Insert, is_complete: bool, before: asyncio.Task[None] | None
+    ) -> None:
+        facts = insert.facts
+        await asyncio.to_thread(self._decode, batches, facts)
+        self._decoder_is_free = not is_complete
         if before:
             await before
-        if self._is_all_bad(facts, messages):
+        if not is_complete or self._is_all_bad(facts, insert.messages):
             return
-        self._decoder_is_free = True
-        self._patience = SAMPLE_PATIENCE if facts.samples else LOG_PATIENCE if facts.log_lines else 1
+        self._decoder_is_free, self._patience = True, _patience_after(facts)
         facts.gaps, self.gaps = self.gaps, []
         await self._store(facts)
-        await self._commit(offsets)
+        await self._commit(insert.offsets)
 
-    def _decode(self, batches: list[Batch]) -> Facts:
-        facts = Facts()
-        for batch in batches:
-            self._pipeline.decode(batch, facts)
-        return facts
+    def _decode(self, batches: list[Batch], facts: Facts) -> None:
+        # Each partition's raw messages are freed at once, because the wait for the database can be long.
+        while batches:
+            self._pipeline.decode(batches.pop(0), facts)
 
     def _is_all_bad(self, facts: Facts, messages: int) -> bool:
         """Halts the lane after a long run of unreadable messages, and says whether it is halted.
@@ -139,3 +158,9 @@ class Lane:
         if self.problem:
             log.info("topic resumed", topic=self.topic)
         self.problem = ""
+
+
+def _patience_after(facts: Facts) -> int:
+    if facts.samples:
+        return FLOOD_PATIENCE if sum(map(len, facts.samples)) >= FLOOD_SAMPLES else SAMPLE_PATIENCE
+    return LOG_PATIENCE if facts.log_lines else 1

@@ -42,8 +42,10 @@ class Pipeline:
         newest = max((event.time for event in facts.job_events), default=None)
         work = [*work_queue.job_work(WorkKind.FOLDS, job_ids, newest), *_node_work(facts)]
         work += [*_bucket_work(WorkKind.SAMPLES, facts.samples), *_bucket_work(WorkKind.LOGS, facts.log_lines)]
-        signs = [lines.filter(pc.match_substring_regex(lines["message"], self._signs)) for lines in facts.log_lines]
-        work += _bucket_work(WorkKind.SIGNS, signs)
+        if any(facts.log_lines):
+            # Arrow compiles the pattern again for each chunk, which costs as much as matching 10,000 lines.
+            lines = pa.concat_tables(facts.log_lines).select(["host", "time", "message"]).combine_chunks()
+            work += _bucket_work(WorkKind.SIGNS, [lines.filter(pc.match_substring_regex(lines["message"], self._signs))])
         if facts.switches:
             work += work_queue.job_work(WorkKind.JOBS, derived.jobs_with_spread(self.database))
         work_queue.enqueue(self.database, work)

@@ -3,11 +3,10 @@
 One thread watches the queue and wakes the others. Work that can wait is taken a few shards at a time, at a fixed
 number of nodes a second. So it costs the same share of the processor on any fleet, and a large fleet's round takes longer.
 
-While this process is behind with Kafka, every kind of work slows down. No verdict can use what has not been read, and
-a larger batch costs hardly more than a small one.
+While this process is behind with Kafka, that work slows down, and if it falls far behind so does the rest. No verdict
+can use what has not been read, and a larger batch costs hardly more than a small one.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -34,9 +33,10 @@ _UPKEEP_SECONDS = 3600
 _BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS, _STAYS_BUSY_SECONDS = 0.25, 5, 600
 # A turn at work that can wait takes shards until it has about this many seconds' worth.
 _TURN_SECONDS = 5
-_LOW_PRIORITY = 10
-# While ingestion is behind, work that can wait goes this many times slower, and other work rests this long after a pass.
-_BEHIND_SLOWDOWN, _BEHIND_REST_SECONDS = 4, 3
+# While ingestion is behind, work that can wait goes this many times slower.
+_BEHIND_SLOWDOWN = 4
+# From this many batches behind, all work rests this long after a pass.
+FAR_BEHIND, _REST_SECONDS = 8, 3
 
 
 class _StoppingError(Exception):
@@ -56,14 +56,13 @@ class _Lane:
 class Correlating:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.shards = work_queue.ALL_SHARDS
-        self.is_ingest_behind: Callable[[], bool] = lambda: False
+        self.batches_behind: Callable[[], int] = lambda: 0
         self._database, self._settings = database, settings
         self._correlator = Correlator(database, settings)
         self._stopping = threading.Event()
         self._problems: dict[object, str] = {}
         self._lanes = (
-            _Lane((WorkKind.NODES, WorkKind.REFOLD, WorkKind.FOLDS)),
-            _Lane((WorkKind.JOBS,), 1),
+            _Lane((WorkKind.NODES, WorkKind.REFOLD, WorkKind.FOLDS, WorkKind.JOBS)),
             _Lane((WorkKind.SIGNS,), 4),
             _Lane((WorkKind.LOGS,), 1, 100),
             _Lane((WorkKind.SAMPLES,), 2, 50),
@@ -128,29 +127,26 @@ class Correlating:
     def _sweep(self, sweep: Sweep) -> None:
         if self.shards and sweep.run(self.shards):
             self.wake([WorkKind.JOBS])
-        self._wait(_SWEEP_SECONDS + _BEHIND_REST_SECONDS * self.is_ingest_behind())
+        self._wait(_SWEEP_SECONDS)
 
     def _take_turn(self, lane: _Lane) -> None:
         lane.has_work.wait()
         lane.has_work.clear()
         self._wait(0)
-        if lane.nodes_a_second:
-            # On Linux this lowers the priority of this thread alone. Only root could raise it.
-            os.nice(max(0, _LOW_PRIORITY - os.nice(0)))
         began = due = time.monotonic()
 
         def keep_pace(nodes: float) -> None:
             nonlocal due
             self._wait(due - time.monotonic())
             if lane.nodes_a_second:
-                due += nodes / lane.nodes_a_second * (_BEHIND_SLOWDOWN if self.is_ingest_behind() else 1)
+                due += nodes / lane.nodes_a_second * (_BEHIND_SLOWDOWN if self.batches_behind() else 1)
 
         shards, share = self._next_shards(lane)
         if shards and self._correlator.work(lane.kinds, shards, before_slice=keep_pace):
             # It may have queued jobs to judge at once, and a paced lane has taken only some of its shards.
             self.wake([*lane.kinds, WorkKind.JOBS] if lane.nodes_a_second else [WorkKind.JOBS])
             rest = max(due, began + share * lane.round_seconds) - time.monotonic()
-            self._wait(max(rest, _BEHIND_REST_SECONDS) if self.is_ingest_behind() else rest)
+            self._wait(max(rest, _REST_SECONDS) if self.batches_behind() >= FAR_BEHIND else rest)
 
     def _next_shards(self, lane: _Lane) -> tuple[Collection[int], float]:
         """Those that have waited longest, and what share they are of all that wait."""

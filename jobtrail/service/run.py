@@ -24,7 +24,7 @@ from jobtrail.store.database import Database
 
 log = structlog.get_logger()
 
-# The correlator keeps nine for good. The rest serve Slurm, Prometheus, Loki and short queries.
+# The correlator keeps eight for good. The rest serve Slurm, Prometheus, Loki and short queries.
 _SHARED_THREADS = 22
 
 
@@ -108,7 +108,7 @@ async def _keep_running(
     if sources:
         parts.append(sources.run(stop, until_idle=False))
     if correlating:
-        correlating.is_ingest_behind = lambda: bool(consumer and consumer.is_behind)
+        correlating.batches_behind = lambda: consumer.batches_behind if consumer else 0
         parts += map(asyncio.to_thread, correlating.threads())
         if settings.notify.enabled:
             parts.append(notifier.keep_delivering(database, settings, stop, lambda: correlating.leads))

@@ -11,6 +11,9 @@
     <background_move_processing_pool_thread_sleep_seconds_if_nothing_to_do>5</background_move_processing_pool_thread_sleep_seconds_if_nothing_to_do>
     <background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>5</background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>
     <merge_tree>
+        <!-- By default a table of a few megabytes is written again, whole, after almost every insert. -->
+        <merge_selector_small_parts_min_count>8</merge_selector_small_parts_min_count>
+        <merge_selector_small_parts_max_age>120</merge_selector_small_parts_max_age>
         <merge_tree_clear_old_temporary_directories_interval_seconds>60</merge_tree_clear_old_temporary_directories_interval_seconds>
         <merge_tree_clear_old_parts_interval_seconds>10</merge_tree_clear_old_parts_interval_seconds>
     </merge_tree>

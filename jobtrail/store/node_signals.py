@@ -9,6 +9,8 @@ from jobtrail.schemas.telemetry import TemplateSeen
 from jobtrail.store.database import MAX_HOSTS, MAX_IDS, Database, chunks
 from jobtrail.store.rollups import ROLLED, HostBuckets
 
+_SHAREABLE = "['storage', 'network', 'node_lost', 'nvlink']"
+
 
 class NodeFeed(NamedTuple):
     cluster: str
@@ -50,16 +52,19 @@ def read_last_samples(database: Database, scope: HostBuckets) -> list[tuple[str,
 
 def read_shareable_events(database: Database, buckets: Collection[int]) -> list[FleetEvent]:
     """The faults and warnings, on any node, that a shared service could have caused."""
-    sql = """SELECT cluster, host, event.summary AS summary, event.time AS time, event.last_time AS last_time
-             FROM node_buckets FINAL ARRAY JOIN events AS event
-             WHERE bucket IN {buckets:Array(UInt32)} AND bucket BETWEEN {first:UInt32} AND {last:UInt32}
-                 AND event.cause IN ('storage', 'network', 'node_lost', 'nvlink') AND event.severity != 'info'
-                 AND event.category != 'disk'"""
-    return [
-        event
-        for some in chunks(sorted(buckets), MAX_IDS)
-        for event in database.rows(FleetEvent, sql, buckets=some, first=some[0], last=some[-1])
-    ]
+    during = "bucket IN {buckets:Array(UInt32)} AND bucket BETWEEN {first:UInt32} AND {last:UInt32}"
+    # Few hosts have any, and without FINAL they are found for a fraction of the cost.
+    find_hosts = f"SELECT DISTINCT host FROM node_buckets WHERE {during} AND hasAny(events.cause, {_SHAREABLE})"
+    sql = f"""SELECT cluster, host, event.summary AS summary, event.time AS time, event.last_time AS last_time
+              FROM node_buckets FINAL ARRAY JOIN events AS event
+              WHERE {during} AND host IN {{hosts:Array(String)}} AND has({_SHAREABLE}, event.cause)
+                  AND event.severity != 'info' AND event.category != 'disk'"""
+    events = []
+    for some in chunks(sorted(buckets), MAX_IDS):
+        values = {"buckets": some, "first": some[0], "last": some[-1]}
+        for hosts in chunks(sorted(database.column(str, find_hosts, **values)), MAX_HOSTS):
+            events += database.rows(FleetEvent, sql, hosts=hosts, **values)
+    return events
 
 
 def read_fleet_history(

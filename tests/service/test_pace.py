@@ -11,7 +11,7 @@ from jobtrail.ingest.consumer import Consumer
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.facts import WorkKind
 from jobtrail.schemas.settings import Settings
-from jobtrail.service.correlating import Correlating
+from jobtrail.service.correlating import FAR_BEHIND, Correlating
 from jobtrail.store import work_queue
 from jobtrail.store.database import Database
 from tests.support.in_process import in_background, until_committed
@@ -34,17 +34,17 @@ def test_a_batch_of_verdicts_takes_few_statements_however_many_jobs_it_has(site)
     assert counts == [15, 15]
 
 
-@pytest.mark.parametrize("is_behind", [False, True])
-def test_an_ended_jobs_lane_rests_only_while_ingestion_is_behind(site, is_behind):
+@pytest.mark.parametrize("batches", [0, FAR_BEHIND - 1, FAR_BEHIND])
+def test_an_ended_jobs_lane_rests_only_while_ingestion_is_far_behind(site, batches):
     with site.database() as database:
         work_queue.enqueue(database, work_queue.job_work(WorkKind.FOLDS, [1]))
         correlating = Correlating(database, Settings())
-        correlating.is_ingest_behind = lambda: is_behind
+        correlating.batches_behind = lambda: batches
         correlating.wake([WorkKind.FOLDS])
         with mock.patch.object(correlating, "_wait") as wait:
             correlating._take_turn(correlating._lane_of[WorkKind.FOLDS])
         assert work_queue.pending(database, list(WorkKind), 1) == []
-    assert (wait.call_args.args[0] > 0) == is_behind
+    assert (wait.call_args.args[0] > 0) == (batches == FAR_BEHIND)
 
 
 async def test_a_consumer_is_behind_until_it_has_read_its_backlog(site, broker, monkeypatch):
@@ -59,7 +59,7 @@ async def test_a_consumer_is_behind_until_it_has_read_its_backlog(site, broker, 
         monkeypatch.setattr(pipeline, "store", lambda _: may_store.wait(90))
         consumer = Consumer(pipeline, "UTC")
         async with in_background(lambda stop: consumer.run(stop, until_idle=False)):
-            await soon(lambda: consumer.is_behind)
+            await soon(lambda: consumer.batches_behind >= FAR_BEHIND)
             may_store.set()
             await until_committed(broker, topic, len(lines))
-            await soon(lambda: not consumer.is_behind)
+            await soon(lambda: consumer.batches_behind == 0)
