@@ -41,6 +41,7 @@ _TEMPLATE = r"""cityHash64(
         '(?:[^ ]*[0-9/][^ ]*(?: +|$))+', '# '))"""
 # However dense a log is, what does not fit in this goes to disk.
 _SPILLING = "SETTINGS max_bytes_before_external_group_by = 50000000"
+_FEW_HOST_SECONDS = 50 * 2 * BUCKET_SECONDS
 _FLOOR = "{floors:Array(Float64)}[indexOf({metrics:Array(String)}, metric)]"
 _IS_NOTABLE = f"if({_FLOOR} < 0, min(milli) != max(milli), max(milli) >= {_FLOOR} * 1000)"
 
@@ -194,14 +195,19 @@ def matching_lines(database: Database, region: HostBuckets, pattern: str, flood_
 
     Lines that begin with the same `flood_head` are repeats even where the numbers after it differ.
     """
+    matches = "match(message, {pattern:String})"
+    # The engine compiles the pattern again for each block that it reads. A few hosts' lines are first made one block.
+    is_small = len(region.hosts) * (region.last - region.first) <= _FEW_HOST_SECONDS
+    lines = f"{_LINES % '1'} HAVING {matches}" if is_small else _LINES % matches
     return database.rows(
         RepeatedLine,
         f"""WITH extract(line, {{flood_head:String}}) AS head
             SELECT cluster, host, program, min((time, line)).2 AS message, min(time) AS first, max(time) AS last,
                 sum(copies) AS count
-            FROM (SELECT * EXCEPT message, message AS line FROM ({_LINES % "match(message, {pattern:String})"}))
+            FROM (SELECT * EXCEPT message, message AS line FROM ({lines}))
             GROUP BY cluster, host, program, toStartOfMinute(time), head,
-                if(head = '', line, replaceRegexpAll(line, '[0-9][0-9a-fx_]*', '')) {_SPILLING}""",
+                if(head = '', line, replaceRegexpAll(line, '[0-9][0-9a-fx_]*', ''))
+            {_SPILLING}, query_plan_filter_push_down = 0""",
         pattern=pattern,
         flood_head=flood_head,
         **region.bound(),

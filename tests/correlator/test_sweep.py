@@ -1,5 +1,8 @@
 """The sweep queues the jobs whose condition changed, and no others. Nothing here takes the routine work off the queue."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from jobtrail.correlator.sweep import Sweep
@@ -59,6 +62,15 @@ def test_a_hang_is_suspected_and_confirmed_on_time_and_cleared_when_work_resumes
     assert fleet.run_until(60, n1=SPIN, n2=WORK) == set()
     assert fleet.run_until(62, n1=WORK, n2=WORK) == {1}
     assert fleet.column("hang")[1] is None
+
+
+def test_loads_are_compared_once_the_samples_or_the_clock_have_moved_on(fleet, monkeypatch):
+    monkeypatch.setattr("jobtrail.correlator.sweep._COMPARE_SECONDS", 600)
+    fleet.store(start(1, 0, "n1"))
+    assert [fleet.run_until(20, n1=WORK), fleet.run_until(24, n1=SPIN)] == [set(), set()]
+    later = time.monotonic() + 600
+    monkeypatch.setattr("jobtrail.correlator.sweep.time", SimpleNamespace(monotonic=lambda: later))
+    assert fleet.sweep.run(ALL_SHARDS) == {1}
 
 
 def test_a_short_pause_costs_nothing(fleet):

@@ -1,15 +1,16 @@
 """A lane on its own: what it stores and commits, in which order, and when it asks for no more."""
 
+import itertools
 import threading
 from types import SimpleNamespace
 
 import pytest
 
-from jobtrail.ingest.lane import Lane
+from jobtrail.ingest.lane import FLOOD_BATCHES, Lane
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import Settings, SourceOptions
 from tests.support.in_process import quick_retries
-from tests.support.messages import encoded, start
+from tests.support.messages import encoded, sample, start
 from tests.support.site import soon
 
 BATCH = 2
@@ -88,3 +89,34 @@ async def test_a_good_message_ends_a_bad_run_and_a_long_run_halts_the_lane(drive
     assert driver.commits == [(3, []), (5, [1]), (8, [1])]
     assert driver.lane.is_full
     assert "stopped after 4 bad messages" in driver.lane.problem
+
+
+@pytest.fixture
+async def flooded(driver, monkeypatch):
+    """One batch of samples is stored, and as many as a flood's insert holds, less one, are decoded after it."""
+    monkeypatch.setattr("jobtrail.ingest.lane.FLOOD_SAMPLES", BATCH)
+    monkeypatch.setattr("jobtrail.ingest.lane.FLOOD_PATIENCE", 10**6)
+    minutes = itertools.count()
+
+    async def add_batch():
+        driver.add(*(sample("n1", next(minutes), "GPU_UTIL", 5) for _ in range(BATCH)))
+        await soon(lambda: driver.lane.flush_if_due() or not (driver.lane.is_full or driver.lane.flushing))
+        return [offset for offset, _ in driver.commits], driver.database.column(int, "SELECT count() FROM samples")[0]
+
+    for _ in range(FLOOD_BATCHES):
+        assert await add_batch() == ([BATCH], BATCH)
+    assert not driver.lane.is_drained
+    return add_batch
+
+
+async def test_a_flood_of_samples_is_stored_and_committed_several_batches_at_a_time(flooded):
+    total = BATCH * (1 + FLOOD_BATCHES)
+    assert await flooded() == ([BATCH, total], total)
+
+
+@pytest.mark.parametrize(("is_revoked", "stored"), [(False, BATCH * FLOOD_BATCHES), (True, BATCH)])
+async def test_held_samples_are_stored_in_the_end_or_else_never_committed(driver, flooded, is_revoked, stored):
+    if is_revoked:
+        driver.lane.discard()
+    await driver.drain()
+    assert [driver.commits[-1][0]] == driver.database.column(int, "SELECT count() FROM samples") == [stored]

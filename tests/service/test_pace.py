@@ -34,6 +34,18 @@ def test_a_batch_of_verdicts_takes_few_statements_however_many_jobs_it_has(site)
     assert counts == [15, 15]
 
 
+def test_a_job_that_ended_takes_only_a_few_others_into_its_pass(site):
+    kinds = WorkKind.FOLDS, WorkKind.JOBS
+    with site.database() as database:
+        work_queue.enqueue(database, work_queue.job_work(WorkKind.JOBS, range(1, 161)))
+        work_queue.enqueue(database, work_queue.job_work(WorkKind.FOLDS, [200]))
+        correlator = Correlator(database, Settings())
+        correlator.work(kinds)
+        left = work_queue.pending(database, kinds, 100)
+        assert ({item.kind for item in left}, sum(len(item.job_ids) for item in left)) == ({WorkKind.JOBS}, 110)
+        assert (correlator.work(kinds), correlator.work(kinds)) == (True, False)
+
+
 @pytest.mark.parametrize("batches", [0, FAR_BEHIND - 1, FAR_BEHIND])
 def test_an_ended_jobs_lane_rests_only_while_ingestion_is_far_behind(site, batches):
     with site.database() as database:
