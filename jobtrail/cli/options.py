@@ -131,7 +131,7 @@ class Listing(Paging):
 
     @contextmanager
     def session(self, *, share: bool = False, **flags: Any) -> Iterator[Session]:
-        from jobtrail.store.listings import in_cluster
+        from jobtrail.store.clusters import in_cluster
 
         with session(self.db, self.config, share=share, display_timezone=self.timezone, **flags) as here:
             yield here._replace(database=in_cluster(here.database, self.cluster))

@@ -45,7 +45,9 @@ class Pipeline:
         if any(facts.log_lines):
             # Arrow compiles the pattern again for each chunk, which costs as much as matching 10,000 lines.
             lines = pa.concat_tables(facts.log_lines).select(["host", "time", "message"]).combine_chunks()
-            work += _bucket_work(WorkKind.SIGNS, [lines.filter(pc.match_substring_regex(lines["message"], self._signs))])
+            work += _bucket_work(
+                WorkKind.SIGNS, [lines.filter(pc.match_substring_regex(lines["message"], self._signs))]
+            )
         if facts.switches:
             work += work_queue.job_work(WorkKind.JOBS, derived.jobs_with_spread(self.database))
         work_queue.enqueue(self.database, work)

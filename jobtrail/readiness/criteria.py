@@ -23,6 +23,7 @@ from jobtrail.schemas.nodes import OUT_OF_SERVICE
 from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.verdicts import CheckStatus
 from jobtrail.store import checks, dashboards, listings, progress
+from jobtrail.store.clusters import cluster_names
 from jobtrail.store.database import Database
 from jobtrail.store.listings import Selection
 from jobtrail.web import pages
@@ -62,7 +63,7 @@ class Review:
     def __post_init__(self) -> None:
         """The review is of the cluster on which the reference jobs ran."""
         clusters = {judged.attempt.cluster for history in self.histories for judged in history}
-        if len(clusters) == 1 and len(listings.clusters(self.database)) > 1:
+        if len(clusters) == 1 and len(cluster_names(self.database)) > 1:
             self.database = self.database.of_cluster(clusters.pop() or None)
 
     def criteria(self) -> list[Criterion]:

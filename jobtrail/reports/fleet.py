@@ -138,12 +138,18 @@ def list_incidents(database: Database, selection: Selection) -> list[Incident]:
 
 def build_report(database: Database, selection: Selection, keep_domain: bool, by: str | None = None) -> Report:
     outcomes = fleet.read_outcomes(database, selection, by)
-    report = _totals(outcomes)
-    report.repeat_offenders = _offenders(database, selection, keep_domain)[: selection.limit or None]
+    report = summarise(database, selection, keep_domain, outcomes)
     report.groups = _by_group(outcomes) if by else []
     if (since := selection.since) and (length := (selection.until or datetime.now(UTC)) - since) > timedelta():
         before = replace(selection, since=max(since - length, EARLIEST), until=since - timedelta(milliseconds=1))
         report.previous = _totals(fleet.read_outcomes(database, before))
+    return report
+
+
+def summarise(database: Database, selection: Selection, keep_domain: bool, outcomes: list[Outcome]) -> Report:
+    """A report of these outcomes, with no groups and no period before it."""
+    report = _totals(outcomes)
+    report.repeat_offenders = _offenders(database, selection, keep_domain)[: selection.limit or None]
     return report
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from jobtrail.reports.judged_attempts import JudgedAttempt
-from jobtrail.reports.owners_view import for_owner
 from jobtrail.schemas.errors import InputError, NotFoundError
 from jobtrail.schemas.health import Cause
 from jobtrail.schemas.hosts import fold_hosts
 from jobtrail.schemas.jobs import Attempt, JobState
-from jobtrail.schemas.times import STALE_AFTER, spell_duration
+from jobtrail.schemas.listed import JobRow
+from jobtrail.schemas.times import EARLIEST, STALE_AFTER, spell_duration
 from jobtrail.schemas.verdicts import AttemptResult, Confidence
 from jobtrail.store import derived, progress
 from jobtrail.store.database import Database
@@ -48,7 +48,26 @@ def histories_of(database: Database, job_ids: Sequence[int]) -> list[JudgedAttem
         for fold in derived.read_job_folds(database, job_ids)
         for attempt in fold.attempts
     ]
-    return list(map(for_owner, history)) if database.scope.owners else history
+    if not database.scope.owners:
+        return history
+    # It loads the rules, which `explain` is spared.
+    from jobtrail.reports.owners_view import for_owner
+
+    return list(map(for_owner, history))
+
+
+def as_rows(history: Sequence[JudgedAttempt]) -> list[JobRow]:
+    """What the `jobs` view gives for attempts that all have verdicts, newest first. The view takes long to plan."""
+    rows = [
+        asdict(one.attempt)
+        | asdict(one.result.verdict)
+        | {"stuck": one.stuck, "provisional": one.provisional}
+        | {"stalled": bool(one.result.verdict.stalled_since) and one.attempt.state is JobState.RUNNING}
+        for one in history
+        if one.result
+    ]
+    rows.sort(key=lambda row: (row["job_id"], row["cluster"], row["submit"] or EARLIEST, row["attempt"]), reverse=True)
+    return [JobRow(*(row[name] for name in JobRow.__struct_fields__)) for row in rows]
 
 
 def _as_of_now(database: Database, judged: JudgedAttempt) -> JudgedAttempt:

@@ -8,8 +8,9 @@ from msgspec import Struct
 from jobtrail.schemas.checks import CheckRun, FabricCapture, NodeAction
 from jobtrail.schemas.health import HealthEvent
 from jobtrail.schemas.times import BUCKET_SECONDS
+from jobtrail.store.clusters import is_shared_name
 from jobtrail.store.database import Database
-from jobtrail.store.listings import IS_SHARED_NAME, Selection, on_hosts
+from jobtrail.store.listings import Selection, on_hosts
 from jobtrail.store.rows import PAGE, Rows
 
 _PERIOD = "time BETWEEN {since:Time} AND {until:Time}"
@@ -63,7 +64,7 @@ def observed(database: Database, selection: Selection) -> list[Observed]:
         AND toUnixTimestamp({{until:Time}})"""
     return database.rows(
         Observed,
-        f"""SELECT if({IS_SHARED_NAME}, said, '') AS cluster, host, feed, max(heard) AS last_time,
+        f"""SELECT if({is_shared_name(database)}, said, '') AS cluster, host, feed, max(heard) AS last_time,
                 arrayFilter(e -> e.last_time > last_time - INTERVAL 1 HOUR, groupArrayArray(found)) AS events,
                 (maxMap(names, arrayMap(name -> toUnixTimestamp(heard), names)) AS lasts).1 AS all_names,
                 arrayFilter((name, last) -> last + 3600 > toUnixTimestamp(last_time), all_names, lasts.2) AS seen

@@ -6,8 +6,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from jobtrail.schemas.times import BUCKET_SECONDS
+from jobtrail.store.clusters import is_shared_name
 from jobtrail.store.database import Database
-from jobtrail.store.listings import IN_PERIOD, IS_SHARED_NAME, USERS_JOBS, JobFilter, Selection, on_hosts
+from jobtrail.store.listings import IN_PERIOD, USERS_JOBS, JobFilter, Selection, on_hosts
 
 CHART_METRICS = ("util", "power", "temperature", "memory_used")
 IN_BUCKETS = f"bucket BETWEEN toUnixTimestamp({{since:Time}}) - {BUCKET_SECONDS} AND toUnixTimestamp({{until:Time}})"
@@ -83,9 +84,10 @@ def job_window(database: Database, selection: Selection) -> tuple[datetime, date
 
 
 def count_by_state(database: Database, selection: Selection, only: JobFilter | None = None) -> dict[str, int]:
+    """The jobs of health checks are counted apart, under an empty name."""
     only = only or JobFilter()
-    sql = f"""SELECT state, count() FROM {"jobs" if only.needs_verdicts else "attempts"}
-              WHERE {selection.jobs} AND {IN_PERIOD} AND {USERS_JOBS} AND {only.conditions()} GROUP BY state"""
+    sql = f"""SELECT if({USERS_JOBS}, state, ''), count() FROM {"jobs" if only.needs_verdicts else "attempts"}
+              WHERE {selection.jobs} AND {IN_PERIOD} AND {only.conditions()} GROUP BY 1"""
     return dict(database.tuples(tuple[str, int], sql, **selection.bound(), **vars(only)))
 
 
@@ -170,7 +172,7 @@ def node_health(database: Database, selection: Selection) -> list[NodeHealth]:
                 sum(arraySum(e -> if(e.category = 'ib_phy' AND e.role != 'recovery', e.count, 0), recent)) AS phy_errors,
                 maxOrNullIf(last_time, origin = 'metric') AS last_sample, maxOrNullIf(last_time, origin = 'log' AND covers) AS last_line
             FROM node_buckets FINAL WHERE {IN_BUCKETS} AND {on_hosts(selection)}
-            GROUP BY host, if({IS_SHARED_NAME}, node_buckets.cluster, '')
+            GROUP BY host, if({is_shared_name(database)}, node_buckets.cluster, '')
             ORDER BY gpu_faults + nvlink_faults + phy_faults + other_faults DESC,
                 gpu_warnings + nvlink_warnings + phy_warnings + other_warnings DESC, host, cluster""",
         **selection.bound(),

@@ -18,9 +18,6 @@ from jobtrail.schemas.verdicts import Correction
 from jobtrail.store import aliases, job_output, topology
 from jobtrail.store.database import MAX_IDS, Database, chunks
 
-# Each file keeps its own copy of an event, so events are counted with these and not by the row.
-DISTINCT_JOB_EVENTS = "uniqExact(digest)"
-DISTINCT_NODE_EVENTS = "uniqExact(sipHash64(host, time, cluster, node, source, slurm_state, reason, actor))"
 _EVENT_DECODER = msgspec.json.Decoder(JobEvent)
 
 

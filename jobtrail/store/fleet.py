@@ -11,9 +11,9 @@ from jobtrail.store.database import Database
 from jobtrail.store.listings import HAS_SEGMENTS, IN_PERIOD, MERGING_JOIN, USERS_JOBS, Selection, results_where
 
 GROUPINGS = ("account", "user", "partition", "cluster")
-LAST_STEP_FAILED = "toBool(jobs.state = 'COMPLETED' AND ifNull(jobs.cause, 'none') != 'none')"
+_LAST_STEP_FAILED = "toBool(jobs.state = 'COMPLETED' AND ifNull(jobs.cause, 'none') != 'none')"
 # Ids grow with time, so this spares both sides of the join most other jobs.
-ENDED_IN_PERIOD = " AND ".join(
+_ENDED_IN_PERIOD = " AND ".join(
     f"job_id {sign} (SELECT {bound}(job_id) FROM job_folds WHERE first_time <= {{until:Time}} AND last_time >= {{since:Time}})"
     for sign, bound in ((">=", "min"), ("<=", "max"))
 )
@@ -78,6 +78,8 @@ class Outcome(Struct):
     lost_is_upper_bound: bool = False
     # The account, user, partition or cluster, if they were grouped by one.
     group: str = ""
+    # The first second of the slot of time in which they ended, if they were grouped by that.
+    slot: int = 0
 
 
 class SeenGpu(Struct):
@@ -106,31 +108,34 @@ def read_hit_attempts(database: Database, selection: Selection) -> list[HitAttem
     )
 
 
-def read_outcomes(database: Database, selection: Selection, by: str | None = None) -> list[Outcome]:
+def read_outcomes(database: Database, selection: Selection, by: str | None = None, step: int = 0) -> list[Outcome]:
+    """With `step`, each slot of that many seconds has outcomes of its own."""
     if by not in (None, *GROUPINGS):
         raise InputError(f"cannot group by {by!r}: choose from {', '.join(GROUPINGS)}")
     group = f"`{by}`" if by else "''"
+    slot = f"intDiv(toUnixTimestamp(assumeNotNull(end)), {step}) * {step}" if step else "toUInt32(0)"
     size = "if(ifNull(gpu_count, 0) = 0, 0, toUInt64(exp2(ceil(log2(greatest(ifNull(gpu_count, 0), 1))))))"
     chosen = f"end BETWEEN {{since:Time}} AND {{until:Time}} AND {selection.jobs} AND {_UNPLANNED}"
     earlier = database.rows(
         Outcome,
         f"""SELECT state, cause, blame, {size} AS gpus_up_to, 0 AS attempts, 0. AS hours, 0. AS node_hours,
-                0. AS gpu_hours, sum(job_losses.gpu_hours_lost) AS gpu_hours_lost, count() AS earlier_failures, {group} AS group,
+                0. AS gpu_hours, sum(job_losses.gpu_hours_lost) AS gpu_hours_lost, count() AS earlier_failures, {group} AS group, {slot} AS slot,
                 max(job_losses.lost_is_upper_bound) AS lost_is_upper_bound
             FROM job_losses WHERE segment != '' AND {results_where(HAS_SEGMENTS)} AND {chosen}
-            GROUP BY state, cause, blame, gpus_up_to, group""",
+            GROUP BY state, cause, blame, gpus_up_to, group, slot""",
         **selection.bound(),
     )
     return earlier + database.rows(
         Outcome,
         f"""WITH ifNull(dateDiff('millisecond', start, end), 0) / 3600000 AS ran
             SELECT state, ifNull(jobs.cause, 'unknown') AS cause, ifNull(jobs.blame, 'unknown') AS blame,
-                {LAST_STEP_FAILED} AS last_step_failed, {size} AS gpus_up_to, count() AS attempts,
+                {_LAST_STEP_FAILED} AS last_step_failed, {size} AS gpus_up_to, count() AS attempts,
                 sum(ran) AS hours, sum(ran * length(nodes)) AS node_hours,
                 sum(jobs.gpu_hours) AS gpu_hours,
-                sum(jobs.gpu_hours_lost) AS gpu_hours_lost, max(jobs.lost_is_upper_bound) AS lost_is_upper_bound, {group} AS group
-            FROM jobs WHERE {ENDED_IN_PERIOD} AND {chosen}
-            GROUP BY state, cause, blame, last_step_failed, gpus_up_to, group {MERGING_JOIN}""",
+                sum(jobs.gpu_hours_lost) AS gpu_hours_lost, max(jobs.lost_is_upper_bound) AS lost_is_upper_bound, {group} AS group,
+                {slot} AS slot
+            FROM jobs WHERE {_ENDED_IN_PERIOD} AND {chosen}
+            GROUP BY state, cause, blame, last_step_failed, gpus_up_to, group, slot {MERGING_JOIN}""",
         **selection.bound(),
     )
 

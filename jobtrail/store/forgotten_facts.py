@@ -10,9 +10,9 @@ from jobtrail.schemas.facts import WorkKind
 from jobtrail.schemas.times import BUCKET_SECONDS
 from jobtrail.store import derived, job_output
 from jobtrail.store.database import Database
-from jobtrail.store.facts import DISTINCT_JOB_EVENTS, DISTINCT_NODE_EVENTS
 from jobtrail.store.ingested_files import IngestedFile
 from jobtrail.store.job_output import JobName
+from jobtrail.store.progress import DISTINCT_JOB_EVENTS, DISTINCT_NODE_EVENTS
 from jobtrail.store.rollups import BUCKET_OF_TIME
 
 # Deleting waits for every replica. Its condition may read another table, which none changes meanwhile.

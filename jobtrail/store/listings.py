@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from jobtrail.schemas.aliases import Alias
-from jobtrail.schemas.errors import NotFoundError
 from jobtrail.schemas.jobs import CHECK_JOB_PREFIX
 from jobtrail.schemas.listed import DeadLetterRow, EventRow, JobRow, NodeChangeRow, NodeRow
 from jobtrail.schemas.times import bucket_start, horizon
+from jobtrail.store.clusters import is_shared_name
 from jobtrail.store.database import Database
 from jobtrail.store.rows import PAGE, Rows
 
@@ -46,8 +46,6 @@ USERS_JOBS = f"NOT startsWith(name, '{CHECK_JOB_PREFIX}')"
 IN_PERIOD = "coalesce(submit, start, end) <= {until:Time} AND ifNull(end >= {since:Time}, 1)"
 # Sorted by id already, attempts and verdicts are joined quicker this way, and in less memory.
 MERGING_JOIN = "SETTINGS join_algorithm = 'full_sorting_merge,hash'"
-_CLUSTERS = """SELECT DISTINCT name FROM (SELECT DISTINCT arrayJoin(attempts.cluster) AS name FROM job_folds
-    UNION ALL SELECT DISTINCT arrayJoin(changes.cluster) FROM node_folds WHERE part = 0) WHERE name != ''"""
 
 
 def results_where(condition: str) -> str:
@@ -60,18 +58,6 @@ def folds_where(condition: str) -> str:
 
 
 HAS_SEGMENTS = "arrayExists(labels -> notEmpty(labels), attempts.earlier_segments.label)"
-
-
-def in_cluster(database: Database, cluster: str | None) -> Database:
-    if cluster and cluster not in (known := clusters(database)):
-        raise NotFoundError(
-            f"nothing is stored for a cluster named {cluster[:40]!r}. Those known: {', '.join(known) or 'none'}"
-        )
-    return database.of_cluster(cluster or None)
-
-
-def clusters(database: Database) -> list[str]:
-    return database.whole.column(str, f"{_CLUSTERS} ORDER BY name")
 
 
 @dataclass(frozen=True)
@@ -138,14 +124,6 @@ def on_hosts(selection: Selection, hosts: Sequence[str] = ()) -> str:
     return of_jobs + (" AND host IN {hosts:Array(String)}" if hosts else "")
 
 
-# Feeds that name no cluster are joined to those that do, except for a node's name that several clusters have.
-IS_SHARED_NAME = f"""host IN (SELECT host FROM (
-        SELECT host, arrayJoin(changes.cluster) AS of FROM node_folds WHERE part = 0
-        UNION ALL SELECT DISTINCT toString(arrayJoin(hosts)), attempts.cluster[1] FROM job_folds
-        WHERE length(arrayDistinct(attempts.cluster)) = 1 AND (SELECT count() FROM ({_CLUSTERS})) > 1
-    ) WHERE of != '' GROUP BY host HAVING uniqExact(of) > 1)"""
-
-
 class ServiceState(NamedTuple):
     cluster: str
     is_out: bool
@@ -167,14 +145,15 @@ def list_nodes(database: Database, selection: Selection, hosts: Sequence[str] = 
     slurmctld.log names a node only when something goes wrong, and never says that one is busy. So job records
     fill in, and `inferred` says where. With no node feed at all, an unused node's state is simply not known.
     """
+    is_shared = is_shared_name(database)
     return database.rows(
         NodeRow,
         f"""WITH reported AS (
                 SELECT host, cluster AS said, argMax((node, state, slurm_state, reason, actor, time, source), step) AS last,
-                    argMaxIf(time, step, from_state != state) AS entered, if({IS_SHARED_NAME}, cluster, '') AS home
+                    argMaxIf(time, step, from_state != state) AS entered, if({is_shared}, cluster, '') AS home
                 FROM node_history WHERE time <= {{until:Time}} GROUP BY host, cluster
             ), used AS (
-                SELECT host, min(held) AS name, max(own) AS ran_in, if({IS_SHARED_NAME}, own, '') AS home,
+                SELECT host, min(held) AS name, max(own) AS ran_in, if({is_shared}, own, '') AS home,
                     arraySort(groupUniqArrayIf(job_id, ifNull(went, {{until:Time}} + 1) > {{until:Time}}
                         AND ifNull(stuck_after > least({{until:Time}}, (SELECT time FROM feed_clock)), 1))) AS job_ids
                 FROM job_folds FINAL

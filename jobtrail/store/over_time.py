@@ -2,36 +2,19 @@
 
 from typing import NamedTuple
 
-from msgspec import Struct
-
-from jobtrail.schemas.jobs import JobState
 from jobtrail.store.dashboards import IN_BUCKETS
 from jobtrail.store.database import Database
-from jobtrail.store.facts import DISTINCT_JOB_EVENTS, DISTINCT_NODE_EVENTS
-from jobtrail.store.fleet import ENDED_IN_PERIOD, LAST_STEP_FAILED
 from jobtrail.store.listings import (
-    HAS_SEGMENTS,
     IN_PERIOD,
-    MERGING_JOIN,
     USERS_JOBS,
     Selection,
     on_hosts,
-    results_where,
 )
+from jobtrail.store.progress import DISTINCT_JOB_EVENTS, DISTINCT_NODE_EVENTS
 
 # A state, the first second of a slot, and how many more were in that state after the slot than before it.
 Change = tuple[str, int, int]
 _SLOT = "intDiv(toUnixTimestamp(greatest(change.2, {since:Time})), {step:UInt32}) * {step:UInt32}"
-
-
-class SlotOutcome(Struct, frozen=True):
-    """The attempts that ended in one slot of time, in the same state and for the same cause."""
-
-    slot: int
-    state: JobState
-    cause: str
-    attempts: int
-    gpu_hours_lost: float
 
 
 class FeedVolume(NamedTuple):
@@ -39,23 +22,6 @@ class FeedVolume(NamedTuple):
     # The first second of a slot of event time.
     slot: int
     records: int
-
-
-def outcomes(database: Database, selection: Selection, step: int) -> list[SlotOutcome]:
-    return database.rows(
-        SlotOutcome,
-        f"""SELECT intDiv(toUnixTimestamp(assumeNotNull(end)), {{step:UInt32}}) * {{step:UInt32}} AS slot,
-                outcome AS state, why AS cause, sum(own) AS attempts, sum(lost) AS gpu_hours_lost
-            FROM (
-                SELECT job_id, name, end, if({LAST_STEP_FAILED}, 'FAILED', state) AS outcome,
-                    ifNull(cause, 'unknown') AS why, 1 AS own, gpu_hours_lost AS lost FROM jobs WHERE {ENDED_IN_PERIOD}
-                UNION ALL SELECT job_id, name, end, state, cause, 0, gpu_hours_lost FROM job_losses
-                WHERE segment != '' AND {results_where(HAS_SEGMENTS)}
-            ) WHERE end BETWEEN {{since:Time}} AND {{until:Time}} AND {selection.jobs} AND {USERS_JOBS}
-            GROUP BY slot, state, cause ORDER BY slot {MERGING_JOIN}""",
-        step=step,
-        **selection.bound(),
-    )
 
 
 def feed_volumes(database: Database, selection: Selection, step: int) -> list[FeedVolume]:

@@ -8,9 +8,12 @@ from msgspec import Struct
 from jobtrail.schemas.facts import OffsetGap
 from jobtrail.schemas.times import horizon
 from jobtrail.store.database import Database
-from jobtrail.store.facts import DISTINCT_JOB_EVENTS, DISTINCT_NODE_EVENTS
 from jobtrail.store.node_folds import NEWEST_PARTS
 from jobtrail.store.work_queue import OWED
+
+# Each file keeps its own copy of an event, so events are counted with these and not by the row.
+DISTINCT_JOB_EVENTS = "uniqExact(digest)"
+DISTINCT_NODE_EVENTS = "uniqExact(sipHash64(host, time, cluster, node, source, slurm_state, reason, actor))"
 
 
 class Position(Struct):

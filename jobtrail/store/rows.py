@@ -27,6 +27,8 @@ class Rows(Generic[T]):
     counted_by: str = ""
     # The rows take far longer to work out than to hold, so one pass gives both a page and their number.
     is_costly: bool = False
+    # How many there are, if that is known already.
+    total: int | None = None
 
     def fetch(self, limit: int | None = None, offset: int | None = None) -> list[T]:
         """By default, the page that its selection asked for."""
@@ -54,6 +56,8 @@ class Rows(Generic[T]):
         return [convert(row, self.row_type, strict=False) for row in found], found[0]["all_rows"] if found else 0
 
     def count(self) -> int:
+        if self.total is not None:
+            return self.total
         return self.database.column(int, f"SELECT count() FROM ({self.counted_by or self.sql})", **self.parameters)[0]
 
     def sorted_by(self, column: str, descending: bool) -> "Rows[T]":
@@ -75,4 +79,5 @@ class Rows(Generic[T]):
         conditions += [f"arrayExists(one -> lower(one) IN {{searched:Array(String)}}, {names})"] * bool(hosts)
         values = {f"word_{place}": word for place, word in enumerate(words)} | {"searched": hosts}
         sql = f"SELECT * FROM ({self.sql}) WHERE {' AND '.join(conditions)}"
-        return replace(self, sql=sql, parameters={**self.parameters, **values}, counted_by="") if conditions else self
+        narrowed = replace(self, sql=sql, parameters={**self.parameters, **values}, counted_by="", total=None)
+        return narrowed if conditions else self

@@ -21,6 +21,7 @@ from jobtrail.schemas.public import PublicCheck, publish, to_json
 from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.times import within_range
 from jobtrail.store import listings
+from jobtrail.store.clusters import in_cluster
 from jobtrail.store.database import Database
 from jobtrail.store.job_ids import choose_jobs
 from jobtrail.store.listings import JobFilter, Selection
@@ -58,7 +59,7 @@ def api_router(settings: Settings) -> APIRouter:
     ) -> Asked:
         zone = settings.shown_in(timezone).display_zone
         first, last = (time and within_range(time, zone) for time in (since, until))
-        return Asked(listings.in_cluster(database_for(request), cluster), Selection((), first, last))
+        return Asked(in_cluster(database_for(request), cluster), Selection((), first, last))
 
     def page(
         limit: Annotated[int, Query(ge=1, le=MAX_ROWS, description="The newest rows are kept")] = MAX_ROWS,

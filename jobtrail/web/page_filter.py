@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import Settings
 from jobtrail.schemas.times import EARLIEST, read_time
-from jobtrail.store import dashboards, listings, progress
+from jobtrail.store import dashboards, progress
+from jobtrail.store.clusters import cluster_names, in_cluster
 from jobtrail.store.database import Database
 from jobtrail.store.job_ids import Chosen, choose_jobs
 from jobtrail.store.listings import Selection
@@ -44,7 +45,7 @@ class PageFilter:
 
     @cached_property
     def clusters(self) -> list[str]:
-        return listings.clusters(self.database)
+        return cluster_names(self.database)
 
     def select(self, limit: int = 0) -> Selection:
         return Selection(self.job_ids, self.since, self.until, limit)
@@ -71,7 +72,7 @@ def make_filter(
 ) -> PageFilter:
     if (range_name := query.get("range") or DEFAULT_RANGE) not in RANGES:
         raise InputError(f"the range must be one of {', '.join(RANGES)}")
-    database, settings = listings.in_cluster(database, query.get("cluster")), settings.shown_in(query.get("timezone"))
+    database, settings = in_cluster(database, query.get("cluster")), settings.shown_in(query.get("timezone"))
     chosen = choose_jobs(database, [query.get("jobIdList", "")])
     if chosen.job_ids:
         # The jobs set the period, so that a time filter can never hide them.

@@ -80,6 +80,13 @@ def test_exports_keep_the_root_line_as_text(failed):
     assert r"**Root line:** =1+1 \<b\>x\</b\> \[red\]\\x1b" in markdown
 
 
+def test_reading_a_jobs_history_loads_no_library_for_bulk_data():
+    code = "import sys, jobtrail.reports.job_history, jobtrail.store.connect; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "jobtrail.store.derived" in loaded
+    assert not {"pyarrow", "numpy", "chdb"} & set(loaded)
+
+
 def test_the_terminal_view_loads_no_database_code():
     code = "import sys, jobtrail.cli.explain_view; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -11,27 +11,30 @@ from jobtrail.reports.status import read_status
 from jobtrail.schemas.jobs import JobState
 from jobtrail.schemas.times import BUCKET_SECONDS, bucket_of, bucket_start
 from jobtrail.store import checks, listings, over_time
+from jobtrail.store.fleet import Outcome, read_outcomes
 from jobtrail.store.listings import JobFilter, Selection
 from jobtrail.web import charts
 from jobtrail.web.page_filter import PageFilter
 
 
-def _outcome(state: str) -> str:
-    return "completed" if state == JobState.COMPLETED else "failed" if state in fleet.FAILED_STATES else "other"
+def _outcome(one: Outcome) -> str:
+    if one.last_step_failed or one.state in fleet.FAILED_STATES:
+        return "failed"
+    return "completed" if one.state == JobState.COMPLETED else "other"
 
 
 def trends(page_filter: PageFilter) -> dict[str, Any]:
     database, selection, step = page_filter.database, page_filter.select(), page_filter.step(30, 60)
-    outcomes, incidents = over_time.outcomes(database, selection, step), fleet.list_incidents(database, selection)
+    outcomes, incidents = read_outcomes(database, selection, step=step), fleet.list_incidents(database, selection)
     series: dict[str, list[tuple[str, int, float]]] = {
-        "Outcomes": [(_outcome(row.state), row.slot, row.attempts) for row in outcomes],
+        "Outcomes": [(_outcome(row), row.slot, row.attempts) for row in outcomes],
         "GPU-hours lost by cause": [(row.cause, row.slot, row.gpu_hours_lost) for row in outcomes],
         "Incidents by cause": [(str(one.cause), int(one.time.timestamp()) // step * step, 1) for one in incidents],
     }
     period, zone = (page_filter.since, page_filter.until), page_filter.settings.display_zone
     return {
         "figures": {title: charts.stacked_bars(points, step, period, zone) for title, points in series.items()},
-        "report": fleet.build_report(database, selection, page_filter.settings.keep_domain),
+        "report": fleet.summarise(database, selection, page_filter.settings.keep_domain, outcomes),
         "incidents": incidents[::-1],
         "rows": listings.job_rows(database, replace(selection, since=None), JobFilter(stuck=True)),
     }

@@ -1,22 +1,25 @@
 """The pages about jobs and runs, which users can see too."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobtrail.reports.attention import read_attention
 from jobtrail.reports.fleet import FAILED_STATES
-from jobtrail.reports.job_history import histories_of
-from jobtrail.reports.judged_attempts import split_jobs
+from jobtrail.reports.job_history import as_rows, histories_of
+from jobtrail.reports.judged_attempts import JudgedAttempt, split_jobs
 from jobtrail.reports.runs import report_on
 from jobtrail.reports.task_groups import group_tasks
 from jobtrail.schemas.health import Cause
-from jobtrail.schemas.jobs import JobState
+from jobtrail.schemas.jobs import CHECK_JOB_PREFIX, JobState
 from jobtrail.schemas.verdicts import Blame
 from jobtrail.store import dashboards, listings
 from jobtrail.store.listings import JobFilter, Selection
 from jobtrail.store.runs import run_rows
 from jobtrail.web.page_filter import PageFilter
+from jobtrail.web.tables import Source
 
 JOBS_IN_FULL = 4
 OPEN_INCIDENTS_WITHIN = timedelta(days=7)
@@ -35,17 +38,40 @@ _CHOICES = {
 }
 
 
+class _Listed(NamedTuple):
+    rows: Source
+    by_state: Mapping[str, int]
+    # How many are the infrastructure's fault.
+    infrastructure: int
+
+
+def _from_history(history: Sequence[JudgedAttempt]) -> _Listed:
+    rows = as_rows(history)
+    counted = [row for row in rows if not row.name.startswith(CHECK_JOB_PREFIX)]
+    return _Listed(
+        rows, Counter(str(row.state) for row in counted), sum(row.blame is Blame.INFRASTRUCTURE for row in counted)
+    )
+
+
+def _from_store(page_filter: PageFilter, only: JobFilter) -> _Listed:
+    database, selection, tiles = page_filter.database, page_filter.select(), replace(only, state="", blame="")
+    counts = dashboards.count_by_state(database, selection, tiles)
+    faulty = dashboards.count_by_state(
+        database, selection, replace(tiles, blame=Blame.INFRASTRUCTURE, without_checks=True)
+    )
+    rows = replace(listings.job_rows(database, selection, only), total=sum(counts.values()) if only == tiles else None)
+    return _Listed(rows, counts, sum(faulty.values()))
+
+
 def job_rca(page_filter: PageFilter) -> dict[str, Any]:
-    database, selection = page_filter.database, page_filter.select()
+    database = page_filter.database
     asked: dict[str, Any] = {name: page_filter.query.get(name, "") for name in FILTERS}
     # The tiles leave out the jobs of health checks, so a list that a tile leads to does too.
     only = JobFilter(**asked, without_checks=bool(asked["state"] or asked["blame"]))
-    counts = dashboards.count_by_state(database, selection, replace(only, state="", blame=""))
     history = histories_of(database, page_filter.job_ids) if page_filter.job_ids else []
     jobs = split_jobs(history)
-    # The verdicts that are here already can show that there is nothing to count.
-    has_faults = not history or any(one.result and one.result.verdict.blame is Blame.INFRASTRUCTURE for one in history)
-    faulty = replace(only, state="", blame=Blame.INFRASTRUCTURE)
+    is_at_hand = history and all(one.result for one in history) and not any(asked.values())
+    listed = _from_history(history) if is_at_hand else _from_store(page_filter, only)
     groups = (
         group_tasks(jobs) if len(jobs) > JOBS_IN_FULL or any("_" in job[-1].attempt.label for job in jobs[1:]) else []
     )
@@ -54,14 +80,14 @@ def job_rca(page_filter: PageFilter) -> dict[str, Any]:
     )
     recent = Selection(since=page_filter.until - OPEN_INCIDENTS_WITHIN)
     return {
-        "rows": listings.job_rows(database, selection, only),
+        "rows": listed.rows,
         "asked": asked,
         "choices": _CHOICES,
         "outcomes": [
-            (name, ",".join(states), sum(count for state, count in counts.items() if state in states))
+            (name, ",".join(states), sum(count for state, count in listed.by_state.items() if state in states))
             for name, states in _OUTCOMES.items()
         ],
-        "infrastructure": sum(dashboards.count_by_state(database, selection, faulty).values()) if has_faults else 0,
+        "infrastructure": listed.infrastructure,
         "groups": groups,
         "histories": [group.jobs[0] for group in groups if group.went_wrong][:1] if groups else jobs,
         "stalled": listings.list_jobs(database, Selection(), JobFilter(stalled=True))[::-1] if is_front else None,
