@@ -32,9 +32,11 @@ REPORT_SECONDS = 5
 def _skip_record_copies() -> None:
     """aiokafka copies each record into a ConsumerRecord, which is much of the cost of a fetch, and has no setting for it.
 
-    The original has the same offset, timestamp and value. If aiokafka renames the method, only the saving is lost.
+    The original has the same offset, timestamp and value. Each record is also spared a call of `__next__`.
+    If aiokafka renames either private name, only the saving is lost.
     """
     PartitionRecords._consumer_record = lambda _self, _partition, record: record
+    PartitionRecords.__iter__ = lambda self: getattr(self, "_records_iterator", None) or self
 
 
 class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]

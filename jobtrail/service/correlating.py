@@ -1,4 +1,4 @@
-"""Runs the correlator inside the service: a thread for each kind of work, so that an ended job waits for none.
+"""Runs the correlator inside the service: a thread for each kind of work, so that an ended job waits for no rollup.
 
 One thread watches the queue and wakes the others. Work that can wait is taken a few shards at a time, at a fixed
 number of nodes a second. So it costs the same share of the processor on any fleet, and a large fleet's round takes longer.

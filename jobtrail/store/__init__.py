@@ -10,7 +10,7 @@ The other modules are plain functions that take a `Database`, grouped by what th
 - work_queue.py holds what the correlator has still to do, and outbox.py the notifications still to be sent.
 - derived.py, rollups.py, gpu_series.py and node_folds.py hold what is computed from the facts. Each row is replaced
   whole by a later version, which stamps.py gives. recent_loads.py has the fleet's last minutes, for the sweep.
-- listings.py, dashboards.py and fleet.py read for commands and pages, and checks.py serves the health checks.
+- listings.py, dashboards.py, fleet.py and clusters.py read for commands and pages, and checks.py serves the health checks.
 - user_query.py runs `jobtrail sql`, once sql_guard.py has found that the query only reads.
 
 Tables are private. The views over them are public, and docs/sql.md describes them.

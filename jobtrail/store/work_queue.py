@@ -19,9 +19,10 @@ from jobtrail.store.database import MAX_HOSTS, MAX_IDS, Database, chunks
 
 SHARDS = 16
 ALL_SHARDS = frozenset(range(SHARDS))
-# Acknowledged items are kept for hours. The inner query spares FINAL nearly all of them.
-OWED = "marks FINAL WHERE id IN (SELECT id FROM marks WHERE NOT done) AND NOT done"
-_CHOSEN = f"{OWED} AND kind IN {{kinds:Array(String)}} AND shard IN {{shards:Array(UInt8)}}"
+# Acknowledged items are kept for hours. The inner query spares FINAL nearly all of them, so conditions go there.
+_OWED_WHERE = "marks FINAL WHERE id IN (SELECT id FROM marks WHERE NOT done AND %s) AND NOT done"
+_IS_CHOSEN = "kind IN {kinds:Array(String)} AND shard IN {shards:Array(UInt8)}"
+OWED, _CHOSEN = _OWED_WHERE % "1", _OWED_WHERE % _IS_CHOSEN
 
 
 class _Arrival(Struct):
@@ -109,11 +110,10 @@ def owed_rollups(
     database: Database, hosts: Collection[str], first: int, last: int, newest: int
 ) -> list[tuple[WorkKind, int, list[str]]]:
     """For samples and for signs, the `newest` buckets in this range in which any of these hosts has work."""
-    sql = f"""SELECT kind, bucket, groupUniqArray(toString(host)) FROM (
-                  SELECT kind, bucket, arrayJoin(hosts) AS host FROM {_CHOSEN}
-                      AND bucket BETWEEN {{first:UInt32}} AND {{last:UInt32}}
-              ) WHERE host IN {{wanted:Array(String)}} GROUP BY kind, bucket
-              ORDER BY bucket DESC LIMIT {newest} BY kind"""
+    chosen = _OWED_WHERE % f"{_IS_CHOSEN} AND bucket BETWEEN {{first:UInt32}} AND {{last:UInt32}}"
+    sql = f"""SELECT kind, bucket, groupUniqArray(toString(host))
+              FROM (SELECT kind, bucket, arrayJoin(hosts) AS host FROM {chosen})
+              WHERE host IN {{wanted:Array(String)}} GROUP BY kind, bucket ORDER BY bucket DESC LIMIT {newest} BY kind"""
     values = {"kinds": (WorkKind.SAMPLES, WorkKind.SIGNS), "first": first, "last": last}
     return [
         row
