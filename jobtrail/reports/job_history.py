@@ -1,6 +1,7 @@
 """Reads one job's attempts and their verdicts, for `explain`, the timeline and the job's page."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -58,7 +59,7 @@ def histories_of(database: Database, job_ids: Sequence[int]) -> list[JudgedAttem
 
 def as_rows(history: Sequence[JudgedAttempt]) -> list[JobRow]:
     """What the `jobs` view gives for attempts that all have verdicts, newest first. The view takes long to plan."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         asdict(one.attempt)
         | asdict(one.result.verdict)
         | {"stuck": one.stuck, "provisional": one.provisional}
