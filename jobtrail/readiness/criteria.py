@@ -26,6 +26,7 @@ from jobtrail.store import checks, dashboards, listings, progress
 from jobtrail.store.clusters import cluster_names
 from jobtrail.store.database import Database
 from jobtrail.store.listings import Selection
+from jobtrail.store.rows import Rows
 from jobtrail.web import pages
 from jobtrail.web.page_filter import make_filter
 
@@ -188,9 +189,10 @@ class Review:
             attempt, result = history[-1].attempt, history[-1].result
             page_filter = make_filter(self.database, self.settings, {"jobIdList": attempt.label})
             hosts = {held.host for judged in history for held in judged.attempt.allocations}
+            rows = pages.JOB_RCA.gather(page_filter)["rows"]
+            listed = rows.fetch() if isinstance(rows, Rows) else rows
             shown = {
-                "Job RCA": {row.job_id for row in pages.JOB_RCA.gather(page_filter)["rows"].fetch()}
-                == {attempt.job_id},
+                "Job RCA": {row.job_id for row in listed} == {attempt.job_id},
                 "Cluster Health": {row["host"] for row in pages.CLUSTER_HEALTH.gather(page_filter)["nodes"]} == hosts,
                 "Slurm": {row.host for row in pages.SLURM.gather(page_filter)["nodes"]} == hosts,
             }
