@@ -28,6 +28,8 @@ def listen(web: WebSettings) -> tuple[socket.socket, str]:
         raise InputError(
             f"cannot listen on {web.host} port {web.port} ({error.strerror}): choose another with --port"
         ) from None
+    # Connections inherit this. Without it, each answer's body waits 40 ms for the client to acknowledge the headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener, f"http://{f'[{web.host}]' if is_v6 else web.host}:{listener.getsockname()[1]}/"
 
 
