@@ -174,6 +174,13 @@ def test_the_files_of_steps_and_ranks_are_found_and_other_jobs_are_not(job, read
     assert found(job, reader).keys() == own
 
 
+@pytest.mark.parametrize("array", [None, (4700, 3)])
+def test_a_size_or_a_hash_that_begins_with_the_jobs_id_is_not_the_id(job, reader, folder, array):
+    for name in ("run-4711/a.log", "llama-4711b/a.log", "slurm-4711ggy/a.log", "4711fe9c.log", "steps_4711K.log"):
+        write(folder / name, "a line\n")
+    assert {name for name in found(replace(job, array=array), reader) if ".log" in name} == {"run-4711/a.log"}
+
+
 def test_an_arrays_last_task_has_the_arrays_id_but_not_its_other_files(job, reader, folder):
     for name in ("slurm-4711_1.out", "slurm-4711_2.out", "a-4711_1.err", "a-4711_2.err", "a-4711_20.err"):
         write(folder / name, "x\n")

@@ -71,7 +71,9 @@ def live_slurm(accounting=None):
     """`accounting` starts a slurmdbd in the cluster's folder."""
     with ExitStack() as stack:
         # Not under pytest's folder: munge wants every parent of its socket open to all.
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True)))
+        # The random part is between letters, because a folder named like slurm-1 is taken for job 1's own.
+        made = tempfile.TemporaryDirectory(prefix="live", suffix="slurm", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(made))
         folder.chmod(0o755)
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(os.urandom(64))

@@ -27,7 +27,8 @@ class Finder:
         self._since = job.start.timestamp() - CLOCK_SLACK_SECONDS if job.start else 0
         self._names = [str(job.job_id), *([f"{job.array[0]}_{job.array[1]}"] if job.array else [])]
         # The id as a number of its own: not a step's, a task's or a rank's, nor the array's in another task's name.
-        after = r"(?:$|[^\d_]|_\D)" if job.array else r"(?:$|\D)"
+        # A letter after it makes it part of a size or a hash, as in llama-70b.
+        after = r"(?:$|[^\d\pL_]|_\D)" if job.array else r"(?:$|[^\d\pL])"
         self._has_id = linear(rf"(?:^|job|slurm|\D[-_.]|-|\.[oe])0*(?:{'|'.join(self._names)}){after}")
 
     def named_files(self) -> dict[str, OutputFile]:
