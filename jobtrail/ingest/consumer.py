@@ -12,10 +12,10 @@ from datetime import UTC, datetime
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import IllegalStateError, KafkaError
 
 from jobtrail.clients.kafka import broker_error, connection_options, idle
+from jobtrail.ingest.fetching import as_fetched, packing
 from jobtrail.ingest.lane import Lane
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.errors import BrokerError, InputError, StoreError
@@ -29,19 +29,8 @@ FLUSH_BUDGET_SECONDS = 20
 REPORT_SECONDS = 5
 
 
-def _skip_record_copies() -> None:
-    """aiokafka copies each record into a ConsumerRecord, which is much of the cost of a fetch, and has no setting for it.
-
-    The original has the same offset, timestamp and value. Each record is also spared a call of `__next__`.
-    If aiokafka renames either private name, only the saving is lost.
-    """
-    PartitionRecords._consumer_record = lambda _self, _partition, record: record
-    PartitionRecords.__iter__ = lambda self: getattr(self, "_records_iterator", None) or self
-
-
 class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, pipeline: Pipeline, default_zone: str) -> None:
-        _skip_record_copies()
         self._pipeline = pipeline
         self._settings = settings = pipeline.settings.kafka
         self.lanes: dict[str, Lane] = {}
@@ -57,6 +46,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.batches_behind = 0
         self._kafka = AIOKafkaConsumer(
             **connection_options(settings),
+            **packing(),
             group_id=settings.group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
@@ -112,8 +102,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             fetched = await self._kafka.getmany(*wanted, timeout_ms=20) if wanted else {}
             jumps = []
             for partition, records in fetched.items():
-                self.lanes[partition.topic].add(partition.partition, records)
-                jumps.append((partition, self._advance(partition, records[-1].offset + 1), records[0].offset))
+                messages = as_fetched(records)
+                self.lanes[partition.topic].add(partition.partition, messages)
+                jumps.append((partition, self._advance(partition, messages.offsets[-1] + 1), messages.offsets[0]))
             for jump in jumps:
                 await self._note_gap(*jump)
             for lane in self.lanes.values():

@@ -42,7 +42,7 @@ class Decoder:
         out = Sink(batch, facts, self._settings, self._rules)
         decoded = Decoded(errors=out.errors)
         current = format_for(batch.payloads[0], batch.options)
-        fits = max(map(len, batch.payloads)) <= MAX_MESSAGE_BYTES
+        fits = batch.longest <= MAX_MESSAGE_BYTES
         left: Sequence[int] = range(len(batch.payloads))
         if current and current.decode_all and fits and len(left) > 1:
             left = current.decode_all(out)

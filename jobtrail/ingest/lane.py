@@ -7,13 +7,15 @@ stored as one: decoded samples are small, and the database merges a few large in
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import structlog
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
-from jobtrail.ingest.batch import Batch
+from jobtrail.ingest.batch import Batch, Packed
+from jobtrail.ingest.fetching import Fetched
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.errors import StoreError
 from jobtrail.schemas.facts import Facts, OffsetGap
@@ -66,7 +68,7 @@ class Lane:
         self._empty_buffer()
 
     def _empty_buffer(self) -> None:
-        self._buffer: dict[int, tuple[list[bytes], list[int], list[int]]] = {}
+        self._buffer: dict[int, Fetched] = defaultdict(Fetched)
         self._messages = self._bytes = 0
 
     @property
@@ -78,14 +80,10 @@ class Lane:
         """Whether all that was fetched has been stored."""
         return not (self._buffer or self._insert.batches) and self.flushing is None and not self.halted
 
-    def add(self, partition: int, records: Sequence[ConsumerRecord]) -> None:
-        payloads, offsets, timestamps = self._buffer.setdefault(partition, ([], [], []))
-        values = [record.value or b"" for record in records]
-        payloads += values
-        offsets += [record.offset for record in records]
-        timestamps += [record.timestamp for record in records]
-        self._messages += len(values)
-        self._bytes += sum(map(len, values))
+    def add(self, partition: int, messages: Fetched) -> None:
+        self._buffer[partition].extend(messages)
+        self._messages += len(messages.offsets)
+        self._bytes += sum(map(len, messages.pieces))
 
     def flush_if_due(self, *, now: bool = False) -> None:
         """Starts the buffered messages on their way, if it is time. Raises the error of an earlier batch that failed."""
@@ -98,7 +96,16 @@ class Lane:
         if is_waiting and (is_due or self.is_full) and self._decoder_is_free and not self.halted:
             source, insert = f"kafka:{self.topic}", self._insert
             batches = [
-                Batch(source, self.topic, number, self._options, *columns) for number, columns in self._buffer.items()
+                Batch(
+                    source,
+                    self.topic,
+                    number,
+                    self._options,
+                    Packed(own.pieces, own.sizes),
+                    own.offsets,
+                    own.timestamps,
+                )
+                for number, own in self._buffer.items()
             ]
             insert.offsets |= {TopicPartition(self.topic, one.partition): one.positions[-1] + 1 for one in batches}
             insert.messages += self._messages

@@ -36,6 +36,9 @@ _WORDS = {"yes": 1.0, "active": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "not acti
 # Remembering longer labels would let one producer fill the memory.
 _LONGEST_REMEMBERED = 1024
 
+# A node's GPUs share its name, and most nodes share their addresses.
+_host_key, _pci_key = lru_cache(maxsize=1024)(host_key), lru_cache(maxsize=1024)(pci_key)
+
 UNKNOWN_METRIC = "a metric that metrics.toml does not list"
 NOT_A_LEVEL = "a delta, a set or a distribution"
 NO_VALUE = "a blank, stale or impossible value"
@@ -79,13 +82,12 @@ def remembering(
 
 def device_of(labels: Mapping[str, Any], keep_domain: bool, host_label: str | None = None) -> Device:
     values = tuple(label if isinstance(label := labels.get(name), str) else "" for name in (host_label or "", *LABELS))
-    return device_from_values(values, keep_domain)
+    return _remembered_device(values, keep_domain)
 
 
-@lru_cache(maxsize=2**18)
 def device_from_values(values: tuple[str, ...], keep_domain: bool) -> Device:
     """`values` holds the site's own host label, then one value for each of LABELS."""
-    hosts = map(host_in, values[: 1 + len(HOST_LABELS)])
+    hosts = map(host_in, filter(None, values[: 1 + len(HOST_LABELS)]))
     host = next((host for host in hosts if host.lower() not in _LOCAL), "")
     label = dict(zip(LABELS, values[1:], strict=True))
     index = label["gpu"] or label["index"] or label["gpu_id"]
@@ -98,16 +100,19 @@ def device_from_values(values: tuple[str, ...], keep_domain: bool) -> Device:
         label["port"] and f"{label['device']}:{label['port']}",
     )
     return Device(
-        host_key(host[:MAX_NAME_LENGTH], keep_domain),
+        _host_key(host[:MAX_NAME_LENGTH], keep_domain),
         int(index) if index.isdecimal() and len(index) <= 3 else -1,
         label["UUID"] or _with_prefix(label["uuid"]) or label["gpu_uuid"],
-        pci_key(label["pci_bus_id"]),
+        _pci_key(label["pci_bus_id"]),
         "/".join(filter(None, parts)),
         label["hpc_job"] or label["job_id"],
         max(rated_watts(label[name]) for name in MODEL_LABELS),
         label["clock_type"].lower().removeprefix("gpu_clock_type_"),
         label["gpu_partition_id"].isdecimal() and bool(label["gpu_partition_id"].strip("0")),
     )
+
+
+_remembered_device = lru_cache(maxsize=2**18)(device_from_values)
 
 
 def _with_prefix(uuid: str) -> str:

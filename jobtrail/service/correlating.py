@@ -65,7 +65,7 @@ class Correlating:
             _Lane((WorkKind.NODES, WorkKind.REFOLD, WorkKind.FOLDS, WorkKind.JOBS)),
             _Lane((WorkKind.SIGNS,), 4),
             _Lane((WorkKind.LOGS,), 1, 100),
-            _Lane((WorkKind.SAMPLES,), 2, 50),
+            _Lane((WorkKind.SAMPLES,), 2, 100),
             _Lane((WorkKind.DEFERRED,), settings.running_job_interval_seconds, 10),
         )
         self._lane_of = {kind: lane for lane in self._lanes for kind in lane.kinds}

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from jobtrail.ingest.fetching import Fetched
 from jobtrail.ingest.lane import FLOOD_BATCHES, Lane
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import Settings, SourceOptions
@@ -40,7 +41,7 @@ class Driver:
 
     def add(self, *messages):
         for message in messages:
-            self.lane.add(0, [SimpleNamespace(value=encoded(message), offset=self._offset, timestamp=0)])
+            self.lane.add(0, Fetched([SimpleNamespace(value=encoded(message), offset=self._offset, timestamp=0)]))
             self._offset += 1
 
     async def until(self, probe):

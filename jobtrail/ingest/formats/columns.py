@@ -1,6 +1,6 @@
 """Reads the commonest shape of a text format a column at a time, which leaves Python only the distinct values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,9 +31,8 @@ def fits(texts: Any, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(compute.match_substring_regex(texts, pattern).fill_null(False))
 
 
-def matching(payloads: Sequence[bytes], shape: str) -> tuple[Any, NDArray[Any], list[int]]:
+def matching(messages: Any, shape: str) -> tuple[Any, NDArray[Any], list[int]]:
     """(the messages of that ASCII shape as text with no final newline, their indices, the other indices)"""
-    messages = pa.array(payloads, pa.binary())
     mask = fits(messages, rf"\A{shape}\n?\z")
     lines = compute.ascii_rtrim(messages.filter(pa.array(mask)).cast(pa.string()), "\n")
     return lines, np.flatnonzero(mask), np.flatnonzero(~mask).tolist()

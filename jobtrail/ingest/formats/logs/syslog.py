@@ -113,8 +113,8 @@ def _time(match: Match[str], host: str | None, out: Sink) -> datetime:
 
 def read_all(out: Sink) -> Sequence[int]:
     """What rsyslog sends by default, in plain ASCII. Lines that are more than log lines are left to `read_line`."""
-    lines, indices, others = matching(out.batch.payloads, _COMMON_LINE)
-    if not len(indices) or max(map(len, out.batch.payloads)) > MAX_LINE_LENGTH:
+    lines, indices, others = matching(out.batch.column, _COMMON_LINE)
+    if not len(indices) or out.batch.longest > MAX_LINE_LENGTH:
         return range(len(out.batch.payloads))
     stamp, host, tag, text = split(lines, " ", 4)
     try:

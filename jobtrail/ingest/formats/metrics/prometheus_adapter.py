@@ -80,7 +80,7 @@ def decode(payload: bytes, out: Sink) -> None:
 
 def decode_all(out: Sink) -> Sequence[int]:
     """Checking each distinct piece is cheaper than checking each whole message."""
-    head, name, time, value = split(pa.array(out.batch.payloads, pa.binary()), '":"', 4, from_right=True)
+    head, name, time, value = split(out.batch.column, '":"', 4, from_right=True)
     before, rest = split(head, _NAME_LABEL, 2)
     name_label, after = split(rest, '"', 2)
     devices, device = read_distinct(joined(before, after, b'"":0'), _LABELS_PIECE, lambda text: _device(text, out))

@@ -104,7 +104,7 @@ def read_line(line: str, out: Sink) -> None:
 
 def read_all_lines(out: Sink) -> list[int]:
     """What the Prometheus input sends: one line, with tags and one numeric field."""
-    lines, indices, others = matching(out.batch.payloads, _ONE_FIELD)
+    lines, indices, others = matching(out.batch.column, _ONE_FIELD)
     if len(indices):
         series, field, stamp = split(lines, " ", 3, from_right=True)
         (measurement, tags), (key, value) = split(series, ",", 2), split(field, "=", 2)
