@@ -1,35 +1,41 @@
 """Every command, under one program."""
 
-import logging
 import sys
-from importlib.metadata import version
+from functools import cache
+from importlib import import_module
 from typing import Annotated, Any
 
-import structlog
 import typer
 from typer.core import TyperGroup
 
-from jobtrail.cli import (
-    checking,
-    collecting,
-    demo,
-    fabric,
-    feeding,
-    fleet,
-    forgetting,
-    job,
-    listing,
-    notifying,
-    pulling,
-    remediating,
-    runs,
-    setting_up,
-    sql,
-    upkeep,
-    validating,
-    why,
-    writing_back,
-)
+from jobtrail.logs import silence_libraries
+
+# Each command with its module in this package, in the order of --help.
+_COMMANDS = {
+    "why": "why",
+    "init": "setting_up",
+    "demo": "demo",
+    "ingest": "feeding",
+    "pull": "pulling",
+    "run": "feeding",
+    "collect": "collecting",
+    "jobs": "listing",
+    **dict.fromkeys(("explain", "timeline", "gpu-stats", "correct"), "job"),
+    **dict.fromkeys(("runs", "should-retry"), "runs"),
+    **dict.fromkeys(("nodes", "events"), "listing"),
+    **dict.fromkeys(("incidents", "report"), "fleet"),
+    "status": "listing",
+    "validate": "validating",
+    "checks": "checking",
+    "remediate": "remediating",
+    "write-back": "writing_back",
+    "dead-letters": "upkeep",
+    "forget": "forgetting",
+    "rebuild": "upkeep",
+    "sql": "sql",
+    "schema": "collecting",
+}
+_GROUPS = {"check": "checking", "node": "remediating", "fabric": "fabric", "notify": "notifying"}
 
 
 class _Commands(TyperGroup):
@@ -41,29 +47,31 @@ class _Commands(TyperGroup):
             one.short_help = one.get_short_help_str(limit=sys.maxsize)
 
 
-app = typer.Typer(
-    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-
-for command in (
-    *(why.why, setting_up.init, demo.demo, feeding.ingest, pulling.pull, feeding.run, collecting.collect),
-    *(listing.jobs, job.explain, job.timeline, job.gpu_stats, job.correct, runs.runs, runs.should_retry),
-    *(listing.nodes, listing.events, fleet.incidents, fleet.report, listing.status),
-    *(validating.validate, checking.checks, remediating.remediate, writing_back.write_back),
-    *(upkeep.dead_letters, forgetting.forget, upkeep.rebuild, sql.sql, collecting.schema),
-):
-    app.command()(command)
-for name, module in (("check", checking), ("node", remediating), ("fabric", fabric), ("notify", notifying)):
-    app.add_typer(module.group, name=name, cls=_Commands)
+@cache
+def program(first_word: str = "") -> typer.Typer:
+    """If the word is a command, only that one is loaded and built, which is much quicker."""
+    app = typer.Typer(
+        cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback()(jobtrail)
+    modules = _COMMANDS | _GROUPS
+    for name in [first_word] if first_word in modules else modules:
+        module = import_module(f"jobtrail.cli.{modules[name]}")
+        if name in _GROUPS:
+            app.add_typer(module.group, name=name, cls=_Commands)
+        else:
+            app.command()(getattr(module, name.replace("-", "_")))
+    return app
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"jobtrail {version('jobtrail')}")
         raise typer.Exit
 
 
-@app.callback()
 def jobtrail(
     _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version")
@@ -73,17 +81,4 @@ def jobtrail(
 
     Begin with `jobtrail why JOB`, or look around with `jobtrail demo`.
     """
-    _set_up_logging()
-
-
-def _set_up_logging() -> None:
-    renderer = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), repr_native_str=True)
-    structlog.configure(
-        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), renderer],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
-    )
-    # Their failures reach the user as our own errors. Their logs repeat them many times a second.
-    for library in ("aiokafka", "clickhouse_connect", "urllib3"):
-        logger = logging.getLogger(library)
-        logger.handlers, logger.propagate = logger.handlers or [logging.NullHandler()], False
+    silence_libraries()

@@ -5,8 +5,7 @@ import gc
 import io
 import sys
 
-import typer
-
+from jobtrail.cli.commands import program
 from jobtrail.cli.sql import exiting_without_waiting
 from jobtrail.cli.terminal import warn
 from jobtrail.schemas.errors import BrokerError, InputError, NotFoundError, SlurmError, SourceError, StoreError
@@ -20,22 +19,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
-        _why() if sys.argv[1:2] == ["why"] else _any_command()
+        program(*sys.argv[1:2])(prog_name="jobtrail")
     except (InputError, NotFoundError, SlurmError, SourceError, StoreError, BrokerError, OSError) as error:
         warn(f"jobtrail: {error}", "red")
         sys.exit(2 if isinstance(error, InputError | OSError) else 1)
-
-
-def _any_command() -> None:
-    from jobtrail.cli.commands import app
-
-    app(prog_name="jobtrail")
-
-
-def _why() -> None:
-    """It is quicker with no other command built."""
-    from jobtrail.cli.why import why
-
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command()(why)
-    app(sys.argv[2:], prog_name="jobtrail why")

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from jobtrail.logs import log
 from jobtrail.schemas.errors import SlurmError, StoreError
 from jobtrail.schemas.times import TIME_HELP, read_time
 
@@ -160,12 +161,10 @@ def takes_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def repeat(one_pass: Callable[[], None], interval: float | None) -> None:
     """With an interval it goes on for good, also while Slurm or the database is away."""
-    import structlog
-
     while interval is not None:
         try:
             one_pass()
         except (SlurmError, StoreError) as error:
-            structlog.get_logger().warning("will try again", error=str(error))
+            log.warning("will try again", error=str(error))
         time.sleep(interval)
     one_pass()

@@ -8,15 +8,13 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from jobtrail.clients.kafka_login import sasl_options
+from jobtrail.logs import log
 from jobtrail.schemas.errors import BrokerError, InputError
 from jobtrail.schemas.settings import KafkaSettings
-
-log = structlog.get_logger()
 
 PUBLISH_SECONDS = 120
 WARN_AGAIN_SECONDS = 60

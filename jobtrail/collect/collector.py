@@ -9,17 +9,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
 
-import structlog
-
 from jobtrail.clients.kafka import publish
 from jobtrail.collect.changes import Changes
 from jobtrail.collect.output_feed import OutputFeed
 from jobtrail.collect.queries import ACCOUNTING_OVERLAP_SECONDS, SlurmQueries
+from jobtrail.logs import log
 from jobtrail.schemas.errors import BrokerError, InputError, SlurmError
 from jobtrail.schemas.feed import FeedMessage, Heartbeat
 from jobtrail.schemas.settings import Settings
-
-log = structlog.get_logger()
 
 # With this many messages waiting for the broker, polling stops. Accounting then makes up for the jobs missed.
 MAX_WAITING = 200_000

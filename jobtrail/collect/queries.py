@@ -3,20 +3,17 @@
 import io
 from datetime import UTC, datetime
 
-import structlog
-
 from jobtrail.clients.slurm import controller_config, slurm
 from jobtrail.ingest.decoder import Decoder
 from jobtrail.ingest.files import read_batches
 from jobtrail.ingest.formats.slurm.records import SACCT_FIELDS
 from jobtrail.ingest.formats.slurm.rest_json import why_query_failed
 from jobtrail.ingest.formats.slurm.topology import format_of_file
+from jobtrail.logs import log
 from jobtrail.schemas.errors import SlurmError
 from jobtrail.schemas.facts import Facts
 from jobtrail.schemas.patterns import linear
 from jobtrail.schemas.settings import Settings, SourceOptions
-
-log = structlog.get_logger()
 
 # slurmdbd can hear of a job's end some time after it, so each query reaches this far back before the last.
 ACCOUNTING_OVERLAP_SECONDS = 600

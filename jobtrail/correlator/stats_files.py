@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-import structlog
 from msgspec.structs import astuple
 
+from jobtrail.logs import log
 from jobtrail.schemas.jobs import Attempt, JobFold
 from jobtrail.schemas.public import PublicGpuStats, publish
 from jobtrail.schemas.text import as_csv_text
 from jobtrail.schemas.verdicts import AttemptResult, JobResult
-
-log = structlog.get_logger()
 
 
 def stats_files(judged: Sequence[tuple[Attempt, AttemptResult]]) -> dict[str, str]:

@@ -10,7 +10,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
 
@@ -18,11 +17,10 @@ from jobtrail.clients.kafka import broker_error, connection_options, idle
 from jobtrail.ingest.fetching import as_fetched, packing
 from jobtrail.ingest.lane import Lane
 from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.logs import log
 from jobtrail.schemas.errors import BrokerError, InputError, StoreError
 from jobtrail.schemas.facts import OffsetGap
 from jobtrail.store import progress
-
-log = structlog.get_logger()
 
 # How long a batch in flight may hold up a rebalance or a shutdown. After that it is simply delivered again.
 FLUSH_BUDGET_SECONDS = 20

@@ -7,14 +7,11 @@ the subjects that raise are found. Those are set aside with their errors. The wo
 import traceback
 from collections.abc import Callable, Sequence
 
-import structlog
-
+from jobtrail.logs import log
 from jobtrail.schemas.errors import StoreError
 from jobtrail.schemas.facts import Subject, WorkKind
 from jobtrail.store import set_aside
 from jobtrail.store.database import Database
-
-log = structlog.get_logger()
 
 Work = Callable[[Sequence[Subject]], object]
 _ERROR_LENGTH = 300

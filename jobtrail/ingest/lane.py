@@ -11,17 +11,15 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-import structlog
 from aiokafka import TopicPartition
 
 from jobtrail.ingest.batch import Batch, Packed
 from jobtrail.ingest.fetching import Fetched
 from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.logs import log
 from jobtrail.schemas.errors import StoreError
 from jobtrail.schemas.facts import Facts, OffsetGap
 from jobtrail.schemas.settings import SourceOptions
-
-log = structlog.get_logger()
 
 MAX_BUFFERED_BYTES = 32 * 2**20
 MAX_RETRY_SECONDS = 10

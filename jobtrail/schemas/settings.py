@@ -255,7 +255,9 @@ class WebSettings(Strict):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="JOBTRAIL_", env_nested_delimiter="__", extra="forbid", frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="JOBTRAIL_", env_nested_delimiter="__", extra="forbid", frozen=True, defer_build=True
+    )
 
     db: SecretStr = Field(default_factory=lambda: SecretStr(str(user_data_path("jobtrail") / "db")))
     timezone: ZoneName | None = None
@@ -268,23 +270,24 @@ class Settings(BaseSettings):
     signature_files: list[Path] = []
     metric_files: list[Path] = []
     gpu_stats_dir: Path | None = None
-    kafka: KafkaSettings = KafkaSettings()
+    # Constructing a default skips its validation, whose set-up would slow every command.
+    kafka: KafkaSettings = KafkaSettings.model_construct()
     log_fields: LogFields | None = None
     topics: dict[str, SourceOptions] = {}
     slurm: bool = False
-    prometheus: PrometheusSettings = PrometheusSettings()
-    loki: LokiSettings = LokiSettings()
+    prometheus: PrometheusSettings = PrometheusSettings.model_construct()
+    loki: LokiSettings = LokiSettings.model_construct()
     follow: dict[Annotated[str, Field(min_length=1)], SourceOptions] = {}
-    retention: RetentionSettings = RetentionSettings()
-    collect: CollectSettings = CollectSettings()
-    output: OutputSettings = OutputSettings()
-    hangs: HangSettings = HangSettings()
-    notify: NotifySettings = NotifySettings()
+    retention: RetentionSettings = RetentionSettings.model_construct()
+    collect: CollectSettings = CollectSettings.model_construct()
+    output: OutputSettings = OutputSettings.model_construct()
+    hangs: HangSettings = HangSettings.model_construct()
+    notify: NotifySettings = NotifySettings.model_construct()
     checks: dict[CheckName, CheckSettings] = {}
     check_partition: str = "checks"
-    remediation: RemediationSettings = RemediationSettings()
-    write_back: WriteBackSettings = WriteBackSettings()
-    web: WebSettings = WebSettings()
+    remediation: RemediationSettings = RemediationSettings.model_construct()
+    write_back: WriteBackSettings = WriteBackSettings.model_construct()
+    web: WebSettings = WebSettings.model_construct()
 
     @property
     def display_zone(self) -> tzinfo:

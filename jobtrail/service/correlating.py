@@ -14,17 +14,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
-import structlog
-
 from jobtrail.correlator.sweep import Sweep
 from jobtrail.correlator.worker import Correlator
+from jobtrail.logs import log
 from jobtrail.schemas.errors import StoreError
 from jobtrail.schemas.facts import WorkKind
 from jobtrail.schemas.settings import Settings
 from jobtrail.store import retention, work_queue
 from jobtrail.store.database import Database
-
-log = structlog.get_logger()
 
 _RETRY_SECONDS = 2
 _SWEEP_SECONDS = 5

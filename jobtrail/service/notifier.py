@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-import structlog
-
+from jobtrail.logs import log
 from jobtrail.notify import node_faults, raw
 from jobtrail.notify.routing import Router
 from jobtrail.notify.transport import DeliveryError
@@ -16,8 +15,6 @@ from jobtrail.schemas.notices import Kind
 from jobtrail.schemas.settings import Settings
 from jobtrail.store import outbox
 from jobtrail.store.database import Database
-
-log = structlog.get_logger()
 
 POLL_SECONDS = 1
 FAULT_POLL_SECONDS = 15

@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import cache, partial
 
-import structlog
-
 from jobtrail.correlator.worker import Correlator
 from jobtrail.ingest.consumer import Consumer
 from jobtrail.ingest.formats.registry import format_named
 from jobtrail.ingest.pipeline import Pipeline
+from jobtrail.logs import log
 from jobtrail.schemas.errors import InputError, SourceError
 from jobtrail.schemas.settings import Settings
 from jobtrail.service import notifier
@@ -21,8 +20,6 @@ from jobtrail.service.interpreter import tune_interpreter
 from jobtrail.service.sharding import hold_shards
 from jobtrail.service.sources import Sources, default_zone, live_sources
 from jobtrail.store.database import Database
-
-log = structlog.get_logger()
 
 # The correlator keeps eight for good. The rest serve Slurm, Prometheus, Loki and short queries.
 _SHARED_THREADS = 22

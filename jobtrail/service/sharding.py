@@ -7,16 +7,14 @@ the group's leader deal the shards again. Two correlators on one shard for a mom
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 
-import structlog
 from aiokafka import AIOKafkaConsumer
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 from aiokafka.errors import KafkaError
 
 from jobtrail.clients.kafka import broker_error, connection_options, idle
+from jobtrail.logs import log
 from jobtrail.schemas.settings import Settings
 from jobtrail.store.work_queue import SHARDS
-
-log = structlog.get_logger()
 
 SetShards = Callable[[frozenset[int]], object]
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import structlog
 from tzlocal import get_localzone_name
 
 from jobtrail.collect.in_service import SlurmSource
@@ -19,12 +18,11 @@ from jobtrail.ingest.sources.following import Follower
 from jobtrail.ingest.sources.loki import LokiArchive
 from jobtrail.ingest.sources.polling import Poller
 from jobtrail.ingest.sources.prometheus import PrometheusArchive
+from jobtrail.logs import log
 from jobtrail.schemas.errors import InputError, SourceError, StoreError
 from jobtrail.schemas.settings import ServerSettings, Settings
 from jobtrail.store import positions
 from jobtrail.store.database import Database
-
-log = structlog.get_logger()
 
 REPORT_SECONDS = 2
 SLOW_SECONDS = 30

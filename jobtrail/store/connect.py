@@ -6,14 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-import structlog
-
+from jobtrail.logs import log
 from jobtrail.schemas.errors import InputError
 from jobtrail.store import local_socket
 from jobtrail.store.database import Backend, Database
 from jobtrail.store.migrate import migrate
-
-log = structlog.get_logger()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from jobtrail.cli import demo
-from jobtrail.cli.commands import app
+from jobtrail.cli.commands import program
 from jobtrail.schemas.settings import Settings
 from jobtrail.web import pages
 from jobtrail.web.page_filter import make_filter
@@ -41,7 +41,7 @@ def test_a_misspelt_destination_is_not_taken_for_one_with_nothing_to_retry(site)
     ],
 )
 def test_help_lists_commands_in_whole_sentences(group, sentence):
-    listed = CliRunner().invoke(app, [*group, "--help"]).output
+    listed = CliRunner().invoke(program(), [*group, "--help"]).output
     assert sentence in " ".join(listed.partition("Commands:")[2].split())
 
 

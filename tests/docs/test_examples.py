@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from jobtrail.cli.commands import app
+from jobtrail.cli.commands import program
 from jobtrail.health.rules import Rules
 from jobtrail.ingest.formats.slurm.records import SACCT_COMMAND
 from jobtrail.schemas.settings import Settings, load_settings
@@ -31,7 +31,7 @@ def test_each_command_and_flag_exists():
     lines = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("jobtrail ")]
     assert lines
     for line in lines:
-        words, command = shlex.split(line.partition(" -- ")[0], comments=True)[1:], typer.main.get_command(app)
+        words, command = shlex.split(line.partition(" -- ")[0], comments=True)[1:], typer.main.get_command(program())
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         flags = {word.partition("=")[0] for word in words if word.startswith("--")}

@@ -10,7 +10,7 @@ import httpx
 import typer.main
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobtrail.cli.commands import app
+from jobtrail.cli.commands import program
 from jobtrail.ingest.formats.registry import FORMATS
 from jobtrail.schemas.checks import Action, NodeAction
 from jobtrail.schemas.facts import OffsetGap
@@ -126,7 +126,7 @@ def surface(site):
     for name, value in fill_the_gaps(site):
         yield from keys(value, f"json {name}:")
     yield from (f"format {name}" for name in FORMATS)
-    yield from commands(typer.main.get_command(app))
+    yield from commands(typer.main.get_command(program()))
     for name, schema in (("setting", Settings.model_json_schema()), ("feed", FEED.json_schema())):
         yield from fields(schema, name, schema["$defs"])
     for command in JSON_COMMANDS:

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 _PRELOADED = (
-    *("pandas", "jobtrail.cli.main", "jobtrail.cli.commands", "jobtrail.store.clickhouse"),
+    *("pandas", "jobtrail.cli.main", "jobtrail.store.clickhouse"),
     *("jobtrail.service.run", "jobtrail.service.serving", "jobtrail.web.app"),
 )
 
@@ -86,6 +86,9 @@ def _serve():
     for name in _PRELOADED:
         if importlib.util.find_spec(name):
             importlib.import_module(name)
+    from jobtrail.cli.commands import program
+
+    program()
     # Importing the engine starts its thread pool. A child would have the pool without the threads, and hang.
     assert "chdb" not in sys.modules
     # Otherwise each child's first collection would touch, and so copy, every page of the heap.

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 
-import structlog
 from msgspec.structs import replace as replace_fields
 
 from jobtrail.collect.output.attempt import AttemptOutput
@@ -14,11 +13,10 @@ from jobtrail.collect.output.following import Followed
 from jobtrail.collect.output.jobs import BatchJob
 from jobtrail.collect.output.path_patterns import batch_paths
 from jobtrail.collect.output.reader import Reader
+from jobtrail.logs import log
 from jobtrail.output.digest.messages import as_messages
 from jobtrail.schemas.output import OutputFile
 from jobtrail.schemas.settings import Settings
-
-log = structlog.get_logger()
 
 # The messages of each file's latest digest, by job, start and path.
 Digests = dict[tuple[int, datetime | None, str], list[bytes]]
