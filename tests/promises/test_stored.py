@@ -1,7 +1,8 @@
 """A database that an earlier release wrote opens whole.
 
 Each archive in stored/ holds a database folder, and the rows that its views gave when it was written.
-`python -m tests.promises.test_stored` adds one for the current storage version.
+`python -m tests.promises.test_stored` adds one for the current storage version. 3-with-actions is 3 after
+release 0.1.0 also drained, resumed and reserved nodes, through a stand-in for scontrol.
 """
 
 import json
@@ -11,6 +12,7 @@ import tarfile
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -20,7 +22,7 @@ from tests.support.messages import encoded
 from tests.support.site import DERIVED_VIEWS, Site
 
 STORED = Path(__file__).with_name("stored")
-FACT_VIEWS = ("samples", "log_lines", "dead_letters", "check_runs")
+FACT_VIEWS = ("samples", "log_lines", "dead_letters", "check_runs", "node_actions")
 
 
 def rows(site, view, columns="*"):
@@ -36,7 +38,7 @@ def test_every_row_survives_the_upgrade_and_the_facts_survive_a_rebuild(site, ar
     for view, expected in written.items():
         assert rows(site, view, ", ".join(expected[0])) == expected, view
     site.run("rebuild")
-    for view in FACT_VIEWS:
+    for view in written.keys() & FACT_VIEWS:
         assert rows(site, view, ", ".join(written[view][0])) == written[view], view
     assert len(rows(site, "jobs")) == len(written["jobs"])
     assert sum(bool(verdict["corrected_by"]) for verdict in rows(site, "verdicts")) == 1
@@ -68,6 +70,8 @@ def write_archive():
             Path(name).write_bytes(b"".join(encoded(message) + b"\n" for message in messages))
         site.run("ingest", *night.feeds(), "--timezone", "UTC", expect=None)
         site.run("check", "run", "smoke", "--node", "gpu-001", "--", "true")
+        with mock.patch("jobtrail.checks.actions.slurm"):
+            site.run("node", "drain", "gpu-001", "--reason", "Xid 79")
         job = site.json("jobs")[0]
         site.run("correct", job["job_id"], "--attempt", job["attempt"], "--cause", "network", "--note", "a bad cable")
         Path("rows.json").write_text(json.dumps({view: rows(site, view) for view in (*DERIVED_VIEWS, *FACT_VIEWS)}))
