@@ -55,6 +55,13 @@ def test_answers(served, path, code):
     )
 
 
+def test_a_browser_gets_a_page_for_an_unknown_address_and_a_program_gets_json(served):
+    page, record = (served.http.get(path, headers={"Accept": "text/html"}) for path in ("/nowhere", "/api/v1/nowhere"))
+    assert (page.status_code, page.headers["content-type"].partition(";")[0]) == (404, "text/html")
+    assert "Not Found" in page.text and 'href="/runs"' in page.text
+    assert (record.status_code, record.json()) == (404, {"detail": "Not Found"})
+
+
 def test_metrics_and_the_host_check(served):
     assert "jobtrail_slurm_records 91.0" in served.http.get("/metrics").text
     assert served.http.get("/api/v1/jobs", headers={"Host": "rebound.example.org"}).status_code == 400
