@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from jobtrail.cli import commands
+from jobtrail.logs import silence_libraries
 from jobtrail.schemas.facts import WorkKind
 from jobtrail.schemas.settings import load_settings
 from jobtrail.service.run import Role, run_roles
@@ -35,15 +35,10 @@ def quick_retries():
 
 @contextmanager
 def _logging_to(path):
-    with path.open("w") as file:
-        with mock.patch("sys.stderr", file):
-            commands._set_up_logging()
-        try:
-            # A command that the test runs meanwhile would otherwise take the log over.
-            with mock.patch.object(commands, "_set_up_logging"):
-                yield
-        finally:
-            commands._set_up_logging()
+    # Only the log's own `sys` is replaced, because a command that the test runs meanwhile redirects the real one.
+    with path.open("w") as file, mock.patch("jobtrail.logs.sys", stderr=file):
+        silence_libraries()
+        yield
 
 
 @asynccontextmanager
