@@ -36,9 +36,6 @@ _WORDS = {"yes": 1.0, "active": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "not acti
 # Remembering longer labels would let one producer fill the memory.
 _LONGEST_REMEMBERED = 1024
 
-# A node's GPUs share its name, and most nodes share their addresses.
-_host_key, _pci_key = lru_cache(maxsize=1024)(host_key), lru_cache(maxsize=1024)(pci_key)
-
 UNKNOWN_METRIC = "a metric that metrics.toml does not list"
 NOT_A_LEVEL = "a delta, a set or a distribution"
 NO_VALUE = "a blank, stale or impossible value"
@@ -100,10 +97,10 @@ def device_from_values(values: tuple[str, ...], keep_domain: bool) -> Device:
         label["port"] and f"{label['device']}:{label['port']}",
     )
     return Device(
-        _host_key(host[:MAX_NAME_LENGTH], keep_domain),
+        host_key(host[:MAX_NAME_LENGTH], keep_domain),
         int(index) if index.isdecimal() and len(index) <= 3 else -1,
         label["UUID"] or _with_prefix(label["uuid"]) or label["gpu_uuid"],
-        _pci_key(label["pci_bus_id"]),
+        pci_key(label["pci_bus_id"]),
         "/".join(filter(None, parts)),
         label["hpc_job"] or label["job_id"],
         max(rated_watts(label[name]) for name in MODEL_LABELS),

@@ -81,6 +81,7 @@ def host_key(name: str, keep_domain: bool = False) -> str:
     return lowered if keep_domain or _ADDRESS.fullmatch(lowered) else lowered.partition(".")[0]
 
 
+@lru_cache(maxsize=1024)
 def pci_key(address: str) -> str:
     """domain:bus:device, which DCGM's `00000000:3B:00.0` and the driver's `0000:3b:00` share."""
     match = _PCI.fullmatch(address.strip())
