@@ -78,10 +78,14 @@ def test_a_failed_source_stops_no_other_and_is_resumed(site, prometheus, loki, t
 
 
 def test_kills_leave_the_rows_of_a_clean_run(site, prometheus, loki, telemetry_from_files):
-    for step, count in (("sample_facts", 2), ("log_facts", 1), ("source_positions", 1)):
-        with site.process(
-            *both(prometheus, loki), launcher=("-m", "tests.support.crashing", step, str(count), "0")
-        ) as child:
+    # Sources load side by side. One that is left running might finish, and never make the write that a later kill awaits.
+    kills = (
+        (("pull", "--prometheus", prometheus.url, *NIGHT), "sample_facts", 2),
+        (("pull", "--loki", loki.url, *NIGHT), "log_facts", 1),
+        (both(prometheus, loki), "source_positions", 1),
+    )
+    for command, step, count in kills:
+        with site.process(*command, launcher=("-m", "tests.support.crashing", step, str(count), "0")) as child:
             assert child.wait(120) == -signal.SIGKILL, site.log.read_text()
     assert any(one["resumed"] for one in site.json(*both(prometheus, loki)))
     assert site.everything() == telemetry_from_files
