@@ -35,7 +35,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         for topic in pipeline.settings.topic_names:
             options = pipeline.settings.topic_options(topic)
             options = options.model_copy(update={"timezone": options.timezone or default_zone})
-            self.lanes[topic] = Lane(topic, options, pipeline, self._commit)
+            self.lanes[topic] = Lane(topic, options, pipeline, self._commit, self._hurry_log_lines)
         # The offset that should come next on each assigned partition, or None where the group has committed nothing.
         # The whole mapping is None during a rebalance.
         self._expected: dict[TopicPartition, int | None] | None = None
@@ -112,6 +112,10 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._report()
             if until_idle and await self._has_caught_up(targets):
                 return
+
+    def _hurry_log_lines(self) -> None:
+        for lane in self.lanes.values():
+            lane.hurry_log_lines()
 
     def _advance(self, partition: TopicPartition, offset: int) -> int | None:
         """Records the offset that should come next, and returns the one that was expected until now."""

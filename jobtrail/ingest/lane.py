@@ -6,6 +6,7 @@ stored as one: decoded samples are small, and the database merges a few large in
 """
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -19,6 +20,7 @@ from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.logs import log
 from jobtrail.schemas.errors import StoreError
 from jobtrail.schemas.facts import Facts, OffsetGap
+from jobtrail.schemas.jobs import EventKind
 from jobtrail.schemas.settings import SourceOptions
 
 MAX_BUFFERED_BYTES = 32 * 2**20
@@ -41,7 +43,9 @@ class _Insert:
 
 
 class Lane:
-    def __init__(self, topic: str, options: SourceOptions, pipeline: Pipeline, commit: Commit) -> None:
+    def __init__(
+        self, topic: str, options: SourceOptions, pipeline: Pipeline, commit: Commit, on_job_end: Callable[[], object]
+    ) -> None:
         self.topic = topic
         # Why the lane is not moving, if it is not.
         self.problem = ""
@@ -52,7 +56,7 @@ class Lane:
         # The task that handles the newest batch. It waits for the one before, so when it is done they all are.
         self.flushing: asyncio.Task[None] | None = None
         self._decoder_is_free = True
-        self._options, self._pipeline, self._commit = options, pipeline, commit
+        self._options, self._pipeline, self._commit, self._on_job_end = options, pipeline, commit, on_job_end
         self._settings = pipeline.settings.kafka
         # How many messages in a row could not be read.
         self._bad_run = 0
@@ -82,6 +86,11 @@ class Lane:
         self._buffer[partition].extend(messages)
         self._messages += len(messages.offsets)
         self._bytes += sum(map(len, messages.pieces))
+
+    def hurry_log_lines(self) -> None:
+        """A job that has just ended is about to be judged, and the line that says why may be waiting here."""
+        if self._patience == LOG_PATIENCE:
+            self._last_flush = -math.inf
 
     def flush_if_due(self, *, now: bool = False) -> None:
         """Starts the buffered messages on their way, if it is time. Raises the error of an earlier batch that failed."""
@@ -126,6 +135,8 @@ class Lane:
             return
         self._decoder_is_free, self._patience = True, _patience_after(facts)
         facts.gaps, self.gaps = self.gaps, []
+        if any(event.kind is EventKind.END for event in facts.job_events):
+            self._on_job_end()
         await self._store(facts)
         await self._commit(insert.offsets)
 

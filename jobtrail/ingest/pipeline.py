@@ -52,6 +52,8 @@ class Pipeline:
             work += work_queue.job_work(WorkKind.JOBS, derived.jobs_with_spread(self.database))
         work_queue.enqueue(self.database, work)
         self._on_queued({item.kind for item in work})
+        # 4. Note how far the feed has come. No verdict depends on that, so none waits for it.
+        work_queue.move_feed_clock(self.database, work)
 
 
 def _node_work(facts: Facts) -> Iterator[WorkItem]:

@@ -26,8 +26,6 @@ OWED, _CHOSEN = _OWED_WHERE % "1", _OWED_WHERE % _IS_CHOSEN
 
 
 class _Arrival(Struct):
-    """It moves the feed clock."""
-
     kind: WorkKind
     newest: datetime
 
@@ -76,9 +74,12 @@ def _by_shard(item: WorkItem) -> Iterator[WorkItem]:
 
 def enqueue(database: Database, items: Sequence[WorkItem], done: Sequence[WorkItem] = ()) -> None:
     """The items in `done` are acknowledged in the same write."""
-    database.write("arrivals", [_Arrival(item.kind, item.newest) for item in items if item.newest])
     acknowledgements = [WorkItem(item.id, item.kind, done=True) for item in done]
     database.write("marks", [*(part for item in items for part in _by_shard(item)), *acknowledgements])
+
+
+def move_feed_clock(database: Database, items: Sequence[WorkItem]) -> None:
+    database.write("arrivals", [_Arrival(item.kind, item.newest) for item in items if item.newest])
 
 
 def pending(

@@ -9,7 +9,7 @@ from tests.support.reading import QUICK, catch_up, reading
 STEPS = ["job_event_facts", "job_folds", "marks", "job_results"]
 FURTHER_STEPS = [
     *("node_event_facts", "sample_facts", "log_facts", "dead_letter_facts", "skip_facts"),
-    *("commit", "node_folds", "node_buckets", "sightings"),
+    *("arrivals", "commit", "node_folds", "node_buckets", "sightings"),
 ]
 
 

@@ -11,7 +11,7 @@ from jobtrail.ingest.lane import FLOOD_BATCHES, Lane
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import Settings, SourceOptions
 from tests.support.in_process import quick_retries
-from tests.support.messages import encoded, sample, start
+from tests.support.messages import encoded, end, sample, start, xid
 from tests.support.site import soon
 
 BATCH = 2
@@ -20,13 +20,13 @@ BATCH = 2
 class Driver:
     """Stands where the consumer does. Clearing `door` holds each batch just before it is stored."""
 
-    def __init__(self, database):
+    def __init__(self, database, on_job_end=lambda: None):
         self.database, self.commits, self.at_door, self._offset = database, [], 0, 0
         self.door = threading.Event()
         self.door.set()
         pipeline = Pipeline(database, Settings(kafka={"batch_messages": BATCH, "max_bad_run": 3}))
         self._store, pipeline.store = pipeline.store, self._store_when_let
-        self.lane = Lane("jobs", SourceOptions(timezone="UTC"), pipeline, self._commit)
+        self.lane = Lane("jobs", SourceOptions(timezone="UTC"), pipeline, self._commit, on_job_end)
 
     def _store_when_let(self, facts):
         self.at_door += 1
@@ -90,6 +90,21 @@ async def test_a_good_message_ends_a_bad_run_and_a_long_run_halts_the_lane(drive
     assert driver.commits == [(3, []), (5, [1]), (8, [1])]
     assert driver.lane.is_full
     assert "stopped after 4 bad messages" in driver.lane.problem
+
+
+async def test_a_jobs_end_brings_on_the_log_lines_that_wait_for_their_batch(driver, monkeypatch):
+    monkeypatch.setattr("jobtrail.ingest.lane.LOG_PATIENCE", 10**10)
+    jobs = Driver(driver.database, driver.lane.hurry_log_lines)
+    driver.add(xid("n1", 1, 13))
+    await driver.drain()
+    driver.add(xid("n1", 9, 79))
+    for event, is_sent_on in ((start(1, 0), False), (end(1, 10), True)):
+        jobs.add(event)
+        await jobs.drain()
+        driver.lane.flush_if_due()
+        assert bool(driver.lane.flushing) == is_sent_on
+    await driver.drain()
+    assert driver.database.column(int, "SELECT count() FROM log_lines") == [2]
 
 
 @pytest.fixture
