@@ -83,8 +83,9 @@ class JobFilter:
 
     def conditions(self) -> str:
         on_host = folds_where("has(hosts, {host:String})")
+        held_it = "arrayFilter((id, held) -> has(held, {host:String}), attempts.attempt_id, attempts.allocations.host)"
         clauses = {
-            "host": f"{on_host} AND attempt_id IN (SELECT attempt_id FROM job_allocations WHERE {on_host} AND host = {{host:String}})",
+            "host": f"{on_host} AND attempt_id IN (SELECT arrayJoin({held_it}) FROM job_folds FINAL WHERE {on_host})",
             **{name: f"`{name}` = {{{name}:String}}" for name in ("user", "account", "partition")},
             "state": "has(splitByChar(',', upper({state:String})), state)",
             "blame": "blame = lower({blame:String}) AND "
@@ -111,6 +112,7 @@ def job_rows(database: Database, selection: Selection, only: JobFilter) -> Rows[
         selection.bound() | vars(only),
         counted_by="" if is_narrow else f"SELECT 1 FROM attempts WHERE {chosen}",
         is_costly=bool(only.host),
+        found_by=f"SELECT * FROM attempts WHERE {chosen}" if only.host and not only.needs_verdicts else "",
     )
 
 

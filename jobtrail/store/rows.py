@@ -11,6 +11,8 @@ from jobtrail.store.database import Database
 T = TypeVar("T")
 
 PAGE = "LIMIT {limit:UInt64} OFFSET {offset:UInt64}"
+# This many attempt ids fit in a request.
+_MOST_FOUND_FIRST = 500
 _NEWEST = 2000
 # It has no row if there are fewer jobs.
 _OLDEST_OF_THE_NEWEST = f"SELECT job_id FROM job_folds ORDER BY job_id DESC LIMIT 1 OFFSET {_NEWEST}"
@@ -27,6 +29,8 @@ class Rows(Generic[T]):
     counted_by: str = ""
     # The rows take far longer to work out than to hold, so one pass gives both a page and their number.
     is_costly: bool = False
+    # For jobs that lie all over the store: a narrow query of the same attempts, so that only a page is read in full.
+    found_by: str = ""
     # How many there are, if that is known already.
     total: int | None = None
 
@@ -39,6 +43,8 @@ class Rows(Generic[T]):
             sql = f"SELECT * FROM ({self.sql}) WHERE {condition} ORDER BY {self.order} {PAGE}"
             return self.database.rows(self.row_type, sql, **values)
 
+        if self._is_found_first(values["limit"]):
+            return self._found_first(values)[0]
         # Sorting every job for one page takes a hundred times as long as sorting the newest.
         if self.counted_by and self.order.startswith("job_id DESC") and values["limit"] + values["offset"] < _NEWEST:
             for first in self.database.column(int, _OLDEST_OF_THE_NEWEST):
@@ -48,6 +54,8 @@ class Rows(Generic[T]):
 
     def first_page(self, limit: int) -> tuple[list[T], int]:
         """Its rows, and how many there are in all."""
+        if self._is_found_first(limit):
+            return self._found_first({**self.parameters, "limit": limit, "offset": 0})
         if not self.is_costly:
             rows = self.fetch(limit, 0)
             return rows, len(rows) if len(rows) < limit else self.count()
@@ -55,10 +63,23 @@ class Rows(Generic[T]):
         found = self.database.dicts(sql, **{**self.parameters, "limit": limit, "offset": 0})
         return [convert(row, self.row_type, strict=False) for row in found], found[0]["all_rows"] if found else 0
 
+    def _is_found_first(self, limit: int) -> bool:
+        return bool(self.found_by) and self.order.startswith("job_id DESC") and limit <= _MOST_FOUND_FIRST
+
+    def _found_first(self, values: Mapping[str, Any]) -> tuple[list[T], int]:
+        sql = f"SELECT job_id, attempt_id, count() OVER () FROM ({self.found_by}) ORDER BY {self.order} {PAGE}"
+        if not (found := self.database.tuples(tuple[int, str, int], sql, **values)):
+            return [], 0
+        job_ids, attempt_ids, totals = zip(*found, strict=True)
+        sql = f"""SELECT * FROM jobs WHERE job_id IN {{job_ids:Array(UInt64)}} AND attempt_id IN {{attempt_ids:Array(String)}}
+                  ORDER BY {self.order}"""
+        return self.database.rows(self.row_type, sql, job_ids=job_ids, attempt_ids=attempt_ids), totals[0]
+
     def count(self) -> int:
         if self.total is not None:
             return self.total
-        return self.database.column(int, f"SELECT count() FROM ({self.counted_by or self.sql})", **self.parameters)[0]
+        sql = f"SELECT count() FROM ({self.counted_by or self.found_by or self.sql})"
+        return self.database.column(int, sql, **self.parameters)[0]
 
     def sorted_by(self, column: str, descending: bool) -> "Rows[T]":
         return replace(self, order=f"`{column}` {'DESC' if descending else 'ASC'}, {self.order}")
@@ -79,5 +100,7 @@ class Rows(Generic[T]):
         conditions += [f"arrayExists(one -> lower(one) IN {{searched:Array(String)}}, {names})"] * bool(hosts)
         values = {f"word_{place}": word for place, word in enumerate(words)} | {"searched": hosts}
         sql = f"SELECT * FROM ({self.sql}) WHERE {' AND '.join(conditions)}"
-        narrowed = replace(self, sql=sql, parameters={**self.parameters, **values}, counted_by="", total=None)
+        narrowed = replace(
+            self, sql=sql, parameters={**self.parameters, **values}, counted_by="", found_by="", total=None
+        )
         return narrowed if conditions else self

@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import RetentionSettings, Settings
 from jobtrail.store import retention, rows
+from jobtrail.store.listings import JobFilter, Selection, job_rows
 from jobtrail.store.migrate import MIGRATIONS, STORAGE_VERSION, statements
 from tests.support import night
 from tests.support.broker import free_port
-from tests.support.messages import decode, log, sample, start, xid
+from tests.support.messages import decode, end, log, sample, start, xid
 from tests.support.site import Site
 
 NEXT_YEAR = max(datetime.now(UTC), datetime(2027, 1, 1, tzinfo=UTC)) + timedelta(days=365)
@@ -96,3 +97,19 @@ def test_a_page_that_is_taken_from_the_newest_jobs_is_the_one_that_all_jobs_give
     site.feed(*(start(job, 0, user=f"u{job % 3}") for job in range(1, 10)))
     pages = [site.json("jobs", "--limit", 3, *only) for only in ((), ("--user", "u1"))]
     assert [[row["job_id"] for row in page] for page in pages] == [[7, 8, 9], [1, 4, 7]]
+
+
+def test_a_page_of_a_nodes_jobs_is_a_part_of_the_whole_list(site):
+    elsewhere = [start(4, 20, "n2"), end(4, 25, "COMPLETED")]
+    site.feed(
+        *(one for job in range(1, 7) for one in (start(job, job, f"n{job % 2},n9"), end(job, 9, "NODE_FAIL"))),
+        *(*elsewhere, start(2, 20, "n0"), end(2, 25, "COMPLETED")),
+    )
+    with site.database() as database:
+        on_node = job_rows(database, Selection(), JobFilter(host="n0"))
+        whole = on_node.fetch()
+        assert [(row.job_id, row.attempt) for row in whole] == [(6, 1), (4, 1), (2, 2), (2, 1)]
+        assert (on_node.first_page(3), on_node.fetch(2, 1), on_node.count()) == ((whole[:3], 4), whole[1:3], 4)
+        assert on_node.matching(["completed"], [], ["state"]).first_page(3) == ([whole[2]], 1)
+        assert on_node.sorted_by("state", descending=False).first_page(1) == ([whole[2]], 4)
+        assert job_rows(database, Selection(), JobFilter(host="n7")).first_page(3) == ([], 0)
