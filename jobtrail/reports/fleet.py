@@ -127,29 +127,30 @@ def group_incidents(attempts: Iterable[HitAttempt]) -> list[Incident]:
     ]
 
 
+def read_hits(database: Database, selection: Selection) -> list[HitAttempt]:
+    """All of the period, whichever jobs are selected."""
+    return fleet.read_hit_attempts(database, Selection(since=selection.since, until=selection.until))
+
+
 def list_incidents(database: Database, selection: Selection) -> list[Incident]:
+    return incidents_among(read_hits(database, selection), selection)
+
+
+def incidents_among(hits: list[HitAttempt], selection: Selection) -> list[Incident]:
     """For given jobs, the incidents that hit them, with every other job that was hit too."""
-    incidents = group_incidents(
-        fleet.read_hit_attempts(database, Selection(since=selection.since, until=selection.until))
-    )
+    incidents = group_incidents(hits)
     wanted = [one for one in incidents if not selection.job_ids or not set(selection.job_ids).isdisjoint(one.job_ids)]
     return wanted[: max(0, len(wanted) - selection.offset)][-selection.limit :]
 
 
 def build_report(database: Database, selection: Selection, keep_domain: bool, by: str | None = None) -> Report:
     outcomes = fleet.read_outcomes(database, selection, by)
-    report = summarise(database, selection, keep_domain, outcomes)
+    report = totals(outcomes)
+    report.repeat_offenders = repeat_offenders(database, selection, keep_domain, read_hits(database, selection))
     report.groups = _by_group(outcomes) if by else []
     if (since := selection.since) and (length := (selection.until or datetime.now(UTC)) - since) > timedelta():
         before = replace(selection, since=max(since - length, EARLIEST), until=since - timedelta(milliseconds=1))
-        report.previous = _totals(fleet.read_outcomes(database, before))
-    return report
-
-
-def summarise(database: Database, selection: Selection, keep_domain: bool, outcomes: list[Outcome]) -> Report:
-    """A report of these outcomes, with no groups and no period before it."""
-    report = _totals(outcomes)
-    report.repeat_offenders = _offenders(database, selection, keep_domain)[: selection.limit or None]
+        report.previous = totals(fleet.read_outcomes(database, before))
     return report
 
 
@@ -157,16 +158,17 @@ def _by_group(outcomes: list[Outcome]) -> list[GroupTotal]:
     grouped = defaultdict(list)
     for outcome in outcomes:
         grouped[outcome.group].append(outcome)
-    totals = [
+    groups = [
         GroupTotal(
             name, own.attempts, own.failed, own.infrastructure_failures, own.gpu_hours, own.gpu_hours_lost, own.goodput
         )
-        for name, own in zip(grouped, map(_totals, grouped.values()), strict=True)
+        for name, own in zip(grouped, map(totals, grouped.values()), strict=True)
     ]
-    return sorted(totals, key=lambda total: (-total.gpu_hours_lost, total.name))
+    return sorted(groups, key=lambda total: (-total.gpu_hours_lost, total.name))
 
 
-def _totals(outcomes: list[Outcome]) -> Report:
+def totals(outcomes: list[Outcome]) -> Report:
+    """A report with no offenders, no groups and no period before it."""
     by_state: Counter[str] = Counter()
     for outcome in outcomes:
         by_state[outcome.state] += outcome.attempts
@@ -195,7 +197,7 @@ def count_failures(outcomes: Iterable[Outcome]) -> int:
 
 
 def _by_cause(outcomes: list[Outcome]) -> list[CauseTotal]:
-    totals = [
+    causes = [
         CauseTotal(
             cause,
             blame,
@@ -206,7 +208,7 @@ def _by_cause(outcomes: list[Outcome]) -> list[CauseTotal]:
         for cause, blame in {(outcome.cause, outcome.blame) for outcome in outcomes if outcome.cause != Cause.NONE}
         for own in [[outcome for outcome in outcomes if outcome.cause == cause]]
     ]
-    return sorted(totals, key=lambda total: (-total.gpu_hours_lost, total.cause))
+    return sorted(causes, key=lambda total: (-total.gpu_hours_lost, total.cause))
 
 
 def _by_size(outcomes: list[Outcome]) -> list[SizeClass]:
@@ -219,11 +221,14 @@ def _by_size(outcomes: list[Outcome]) -> list[SizeClass]:
     return classes
 
 
-def _offenders(database: Database, selection: Selection, keep_domain: bool) -> list[Offender]:
+def repeat_offenders(
+    database: Database, selection: Selection, keep_domain: bool, hits: list[HitAttempt]
+) -> list[Offender]:
+    chosen = set(selection.job_ids)
     blamed = [
         NodeFault(host_key(attempt.culprit_node, keep_domain), attempt.time, attempt.summary, attempt.cluster)
-        for attempt in fleet.read_hit_attempts(database, selection)
-        if attempt.culprit_node
+        for attempt in hits
+        if attempt.culprit_node and (not chosen or attempt.job_id in chosen)
     ]
     now = min(filter(None, (selection.until, progress.feed_clock(database))))
     faults = fleet.read_node_faults(database, selection)
@@ -242,4 +247,4 @@ def _offenders(database: Database, selection: Selection, keep_domain: bool) -> l
         for cluster, own in by_cluster.items()
         for offender in rank_offenders(own, Counter(one.node for one in blamed if one.cluster in ("", cluster)), now)
     )
-    return sorted(ranked, key=lambda one: (-one.score, one.node, one.cluster))
+    return sorted(ranked, key=lambda one: (-one.score, one.node, one.cluster))[: selection.limit or None]

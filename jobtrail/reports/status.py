@@ -1,6 +1,7 @@
 """Telemetry Health: what has arrived from each feed, how late it is, and what that means in words."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -68,8 +69,10 @@ class Status(Counts):
 
 
 def read_status(database: Database, now: datetime) -> Status:
-    counts = progress.read_counts(database)
-    arrivals = {arrival.kind: arrival for arrival in progress.read_arrivals(database)}
+    with ThreadPoolExecutor() as reads:
+        counting = reads.submit(progress.read_counts, database)
+        nodes, heard = read_node_status(database), progress.last_heard(database)
+    counts, arrivals = counting.result(), {arrival.kind: arrival for arrival in progress.read_arrivals(database)}
     feeds = []
     for kind, name, title in _FEEDS:
         last_event, last_arrival = (
@@ -78,7 +81,6 @@ def read_status(database: Database, now: datetime) -> Status:
         lag = max(0.0, round((now - last_event).total_seconds(), 1)) if last_event else None
         feeds.append(FeedStatus(name, title, getattr(counts, name), last_event, last_arrival, lag))
     jobs_aside, nodes_aside = set_aside.count(database)
-    nodes, heard = read_node_status(database), progress.last_heard(database)
     status = Status(
         **asdict(counts),
         set_aside_jobs=jobs_aside,

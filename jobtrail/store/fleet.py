@@ -12,11 +12,9 @@ from jobtrail.store.listings import HAS_SEGMENTS, IN_PERIOD, MERGING_JOIN, USERS
 
 GROUPINGS = ("account", "user", "partition", "cluster")
 _LAST_STEP_FAILED = "toBool(jobs.state = 'COMPLETED' AND ifNull(jobs.cause, 'none') != 'none')"
-# Ids grow with time, so this spares both sides of the join most other jobs.
-_ENDED_IN_PERIOD = " AND ".join(
-    f"job_id {sign} (SELECT {bound}(job_id) FROM job_folds WHERE first_time <= {{until:Time}} AND last_time >= {{since:Time}})"
-    for sign, bound in ((">=", "min"), ("<=", "max"))
-)
+# Ids grow with time, so few blocks of them have a job in the period. Neither side of the join reads the others.
+_ENDED_IN_PERIOD = """intDiv(job_id, 4096) IN (
+    SELECT DISTINCT intDiv(job_id, 4096) FROM job_folds WHERE first_time <= {until:Time} AND last_time >= {since:Time})"""
 
 
 def _outside_maintenance(node: str, time: str) -> str:

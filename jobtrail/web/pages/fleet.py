@@ -1,6 +1,7 @@
 """The pages about the fleet as a whole: its trends, its checks and its feeds."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -25,7 +26,14 @@ def _outcome(one: Outcome) -> str:
 
 def trends(page_filter: PageFilter) -> dict[str, Any]:
     database, selection, step = page_filter.database, page_filter.select(), page_filter.step(30, 60)
-    outcomes, incidents = read_outcomes(database, selection, step=step), fleet.list_incidents(database, selection)
+    # The engine plans a query on one core, so the small ones are asked beside the large one.
+    with ThreadPoolExecutor() as reads:
+        reading = reads.submit(read_outcomes, database, selection, step=step)
+        hits = fleet.read_hits(database, selection)
+        offenders = fleet.repeat_offenders(database, selection, page_filter.settings.keep_domain, hits)
+    outcomes, incidents = reading.result(), fleet.incidents_among(hits, selection)
+    report = fleet.totals(outcomes)
+    report.repeat_offenders = offenders
     series: dict[str, list[tuple[str, int, float]]] = {
         "Outcomes": [(_outcome(row), row.slot, row.attempts) for row in outcomes],
         "GPU-hours lost by cause": [(row.cause, row.slot, row.gpu_hours_lost) for row in outcomes],
@@ -34,7 +42,7 @@ def trends(page_filter: PageFilter) -> dict[str, Any]:
     period, zone = (page_filter.since, page_filter.until), page_filter.settings.display_zone
     return {
         "figures": {title: charts.stacked_bars(points, step, period, zone) for title, points in series.items()},
-        "report": fleet.summarise(database, selection, page_filter.settings.keep_domain, outcomes),
+        "report": report,
         "incidents": incidents[::-1],
         "rows": listings.job_rows(database, replace(selection, since=None), JobFilter(stuck=True)),
     }
