@@ -103,16 +103,16 @@ class JobFilter:
 
 def job_rows(database: Database, selection: Selection, only: JobFilter) -> Rows[JobRow]:
     chosen = f"{selection.jobs} AND {IN_PERIOD} AND {only.conditions()}"
-    is_narrow = selection.job_ids or only.needs_verdicts or only.host or only.stuck
+    is_narrow = only.needs_verdicts or ((selection.job_ids or only.stuck) and not only.host)
+    attempts = f"SELECT job_id, cluster, submit, attempt, attempt_id FROM attempts WHERE {chosen}"
     return Rows(
         database,
         JobRow,
         f"SELECT * FROM jobs WHERE {chosen}",
         "job_id DESC, cluster DESC, submit DESC, attempt DESC",
         selection.bound() | vars(only),
-        counted_by="" if is_narrow else f"SELECT 1 FROM attempts WHERE {chosen}",
+        counted_by="" if is_narrow else attempts,
         is_costly=bool(only.host),
-        found_by=f"SELECT * FROM attempts WHERE {chosen}" if only.host and not only.needs_verdicts else "",
     )
 
 

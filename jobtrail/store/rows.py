@@ -25,12 +25,10 @@ class Rows(Generic[T]):
     sql: str
     order: str
     parameters: Mapping[str, Any]
-    # A cheaper query that has as many rows.
+    # For a list of jobs, a cheaper query of the same attempts without their verdicts.
     counted_by: str = ""
     # The rows take far longer to work out than to hold, so one pass gives both a page and their number.
     is_costly: bool = False
-    # For jobs that lie all over the store: a narrow query of the same attempts, so that only a page is read in full.
-    found_by: str = ""
     # How many there are, if that is known already.
     total: int | None = None
 
@@ -46,7 +44,7 @@ class Rows(Generic[T]):
         if self._is_found_first(values["limit"]):
             return self._found_first(values)[0]
         # Sorting every job for one page takes a hundred times as long as sorting the newest.
-        if self.counted_by and self.order.startswith("job_id DESC") and values["limit"] + values["offset"] < _NEWEST:
+        if self._is_newest_jobs_first and not self.is_costly and values["limit"] + values["offset"] < _NEWEST:
             for first in self.database.column(int, _OLDEST_OF_THE_NEWEST):
                 if len(newest := among(f"job_id >= {first}")) == values["limit"]:
                     return newest
@@ -63,11 +61,16 @@ class Rows(Generic[T]):
         found = self.database.dicts(sql, **{**self.parameters, "limit": limit, "offset": 0})
         return [convert(row, self.row_type, strict=False) for row in found], found[0]["all_rows"] if found else 0
 
+    @property
+    def _is_newest_jobs_first(self) -> bool:
+        return bool(self.counted_by) and self.order.startswith("job_id DESC")
+
     def _is_found_first(self, limit: int) -> bool:
-        return bool(self.found_by) and self.order.startswith("job_id DESC") and limit <= _MOST_FOUND_FIRST
+        """Costly jobs lie all over the store. So a page's ids are found first, and only those are read in full."""
+        return self._is_newest_jobs_first and self.is_costly and limit <= _MOST_FOUND_FIRST
 
     def _found_first(self, values: Mapping[str, Any]) -> tuple[list[T], int]:
-        sql = f"SELECT job_id, attempt_id, count() OVER () FROM ({self.found_by}) ORDER BY {self.order} {PAGE}"
+        sql = f"SELECT job_id, attempt_id, count() OVER () FROM ({self.counted_by}) ORDER BY {self.order} {PAGE}"
         if not (found := self.database.tuples(tuple[int, str, int], sql, **values)):
             return [], 0
         job_ids, attempt_ids, totals = zip(*found, strict=True)
@@ -78,8 +81,7 @@ class Rows(Generic[T]):
     def count(self) -> int:
         if self.total is not None:
             return self.total
-        sql = f"SELECT count() FROM ({self.counted_by or self.found_by or self.sql})"
-        return self.database.column(int, sql, **self.parameters)[0]
+        return self.database.column(int, f"SELECT count() FROM ({self.counted_by or self.sql})", **self.parameters)[0]
 
     def sorted_by(self, column: str, descending: bool) -> "Rows[T]":
         return replace(self, order=f"`{column}` {'DESC' if descending else 'ASC'}, {self.order}")
@@ -100,7 +102,5 @@ class Rows(Generic[T]):
         conditions += [f"arrayExists(one -> lower(one) IN {{searched:Array(String)}}, {names})"] * bool(hosts)
         values = {f"word_{place}": word for place, word in enumerate(words)} | {"searched": hosts}
         sql = f"SELECT * FROM ({self.sql}) WHERE {' AND '.join(conditions)}"
-        narrowed = replace(
-            self, sql=sql, parameters={**self.parameters, **values}, counted_by="", found_by="", total=None
-        )
+        narrowed = replace(self, sql=sql, parameters={**self.parameters, **values}, counted_by="", total=None)
         return narrowed if conditions else self
