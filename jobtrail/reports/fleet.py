@@ -145,8 +145,8 @@ def incidents_among(hits: list[HitAttempt], selection: Selection) -> list[Incide
 
 def build_report(database: Database, selection: Selection, keep_domain: bool, by: str | None = None) -> Report:
     outcomes = fleet.read_outcomes(database, selection, by)
-    report = totals(outcomes)
-    report.repeat_offenders = repeat_offenders(database, selection, keep_domain, read_hits(database, selection))
+    report, hits = totals(outcomes), fleet.read_hit_attempts(database, selection)
+    report.repeat_offenders = repeat_offenders(database, selection, keep_domain, hits)
     report.groups = _by_group(outcomes) if by else []
     if (since := selection.since) and (length := (selection.until or datetime.now(UTC)) - since) > timedelta():
         before = replace(selection, since=max(since - length, EARLIEST), until=since - timedelta(milliseconds=1))
