@@ -125,11 +125,14 @@ def _without_noise(message: str) -> str:
 
 
 def embedded(data: Path, config: Path) -> ClickHouse:
+    # The driver would send a statement for each setting, and together those take longer than most queries.
+    settings = ", ".join(f"{name} = '{value}'" for name, value in (SESSION_SETTINGS | _EMBEDDED_SETTINGS).items())
+
     def connect() -> Client:
         options = {"config-file": str(config)}
-        return clickhouse_connect.get_client(
-            interface="chdb", path=str(data), chdb_options=options, settings=SESSION_SETTINGS | _EMBEDDED_SETTINGS
-        )
+        client = clickhouse_connect.get_client(interface="chdb", path=str(data), chdb_options=options)
+        client.command(f"SET {settings}")
+        return client
 
     return ClickHouse(connect, DEFAULT_DATABASE)
 

@@ -10,6 +10,8 @@
     <background_processing_pool_thread_sleep_seconds_if_nothing_to_do>5</background_processing_pool_thread_sleep_seconds_if_nothing_to_do>
     <background_move_processing_pool_thread_sleep_seconds_if_nothing_to_do>5</background_move_processing_pool_thread_sleep_seconds_if_nothing_to_do>
     <background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>5</background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>
+    <!-- A deletion queues a task for each part, and sleeps as long as above whenever the queue is full. By default it holds four. -->
+    <background_merges_mutations_concurrency_ratio>16</background_merges_mutations_concurrency_ratio>
     <merge_tree>
         <!-- By default a table of a few megabytes is written again, whole, after almost every insert. -->
         <merge_selector_small_parts_min_count>8</merge_selector_small_parts_min_count>

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from jobtrail.ingest.pipeline import Pipeline
 from jobtrail.schemas.settings import RetentionSettings, Settings
 from jobtrail.store import retention, rows
+from jobtrail.store.clickhouse import SESSION_SETTINGS
 from jobtrail.store.listings import JobFilter, Selection, job_rows
 from jobtrail.store.migrate import MIGRATIONS, STORAGE_VERSION, statements
 from tests.support import night
@@ -31,6 +32,14 @@ def test_a_migration_that_was_cut_short_is_run_again_and_loses_nothing(site):
         database.execute("TRUNCATE TABLE schema_versions")
         database.execute("DROP VIEW health_events")
     assert len(site.json("events")) == 1
+
+
+def test_the_engine_has_our_settings_and_room_to_delete_from_many_parts_at_once(site):
+    with site.database() as database:
+        settings = dict(database.tuples(tuple[str, str], "SELECT name, value FROM system.settings"))
+        room = "SELECT value FROM system.metrics WHERE metric = 'BackgroundMergesAndMutationsPoolSize'"
+        assert database.column(int, room)[0] >= 32
+    assert {name: str(value) for name, value in SESSION_SETTINGS.items()}.items() <= settings.items()
 
 
 def test_a_backfill_survives_and_so_does_a_day_with_work_owed(site):
