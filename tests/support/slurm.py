@@ -63,7 +63,8 @@ class Slurm:
         for node, state in self.states().items():
             if state.startswith(("drain", "down")):
                 self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
-        eventually(lambda: set(self.states().values()) == {"idle"})
+        # For a second after it is resumed a node is "idle*", or not responding, which jobtrail counts as down.
+        eventually(lambda: self.run("sinfo", "--noheader", "--partition=main", "--format=%T") == "idle")
 
 
 @contextmanager
