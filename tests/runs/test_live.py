@@ -11,7 +11,6 @@ import pytest
 from jobtrail.collect.output.jobs import queued_jobs
 from jobtrail.recovery import requeueing
 from jobtrail.schemas.hosts import fold_hosts
-from tests.support.engine import warm_engine
 from tests.support.messages import T0, checkpoint, minutes_now, sample, working, xid
 from tests.support.site import eventually
 
@@ -23,7 +22,6 @@ CRASH = "python3 -c '{}[0]'"
 def cluster(accounted_slurm, site, monkeypatch):
     # Jobs of one name form a run, so with the default name three tests' failures would make a crash loop.
     monkeypatch.setenv("SBATCH_JOB_NAME", site.folder.name)
-    warm_engine.let_go(site.folder / "db")
     accounted_slurm.reset()
     return accounted_slurm
 

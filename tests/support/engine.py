@@ -46,6 +46,12 @@ class WarmEngine:
             if folder == self._held_folder:
                 self._release()
 
+    def leave(self, parent):
+        """Closes the folder that is open, if it is anywhere under this one."""
+        with self._lock:
+            if self._held_folder and self._held_folder.is_relative_to(parent):
+                self._release()
+
     @contextmanager
     def lent(self, folder):
         """Lets go of the folder for the length of the block."""
