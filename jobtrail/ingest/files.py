@@ -13,11 +13,12 @@ from jobtrail.ingest.batch import MAX_MESSAGE_BYTES, Batch, MissingOptionError
 from jobtrail.ingest.decoder import Decoded
 from jobtrail.ingest.formats import job_output
 from jobtrail.ingest.formats.base import PROBE_BYTES
-from jobtrail.ingest.formats.registry import format_for, options_for_file
+from jobtrail.ingest.formats.file_options import options_for_file
+from jobtrail.ingest.formats.registry import format_for
 from jobtrail.ingest.line_order import LineOrder
 from jobtrail.ingest.opening import READ_ERRORS, read_head, rewound
 from jobtrail.ingest.pipeline import Pipeline
-from jobtrail.ingest.splitting import spans_lines, split_json, split_lines
+from jobtrail.ingest.splitting import spans_lines, split_json, split_log_lines
 from jobtrail.output.progress import SitePatterns
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.facts import Facts
@@ -90,7 +91,7 @@ def batches_after(
         yield from job_output.digest_batches(rewound(head, stream, PROBE_BYTES), name, options, modified, site_patterns)
         return
     whole = format_for(head, options)
-    split = whole.split if whole and whole.split else split_json if spans_lines(head) else split_lines
+    split = whole.split if whole and whole.split else split_json if spans_lines(head) else split_log_lines
     messages = split(rewound(head, stream, PROBE_BYTES), options)
     first = next(messages, None)
     if first is None:

@@ -11,6 +11,7 @@ from jobtrail.ingest.batch import MAX_MESSAGE_BYTES
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.patterns import Pattern, linear
 from jobtrail.schemas.settings import SourceOptions
+from jobtrail.schemas.text import undecorated
 
 MAX_JSON_VALUE_BYTES = 128 * 2**20
 MAX_DEPTH = 5000
@@ -30,12 +31,24 @@ def split_lines(stream: IO[bytes], _options: SourceOptions | None = None) -> Ite
             line = text.readline(MAX_MESSAGE_BYTES)
 
 
-def split_records(begins: Pattern[str]) -> Callable[[IO[bytes], SourceOptions], Iterator[tuple[int, bytes]]]:
+def split_log_lines(stream: IO[bytes], _options: SourceOptions | None = None) -> Iterator[tuple[int, bytes]]:
+    """The same for a log that may have been pasted, or saved in colour. JSON, and a program's own colours, are kept."""
+    for number, line in split_lines(stream):
+        if line.startswith(b"\x1b") or (not line.isascii() and b"\xc2\xa0" in line and not line.startswith(b"{")):
+            line = undecorated(line.decode(errors="replace")).encode() if len(line) <= MAX_MESSAGE_BYTES else line
+            if not line.strip():
+                continue
+        yield number, line
+
+
+def split_records(
+    begins: Pattern[str], lines: Callable[[IO[bytes]], Iterator[tuple[int, bytes]]] = split_lines
+) -> Callable[[IO[bytes], SourceOptions], Iterator[tuple[int, bytes]]]:
     """For formats in which a record runs on until the next line that `begins` one."""
 
     def split(stream: IO[bytes], _options: SourceOptions) -> Iterator[tuple[int, bytes]]:
         first, record = 0, bytearray()
-        for number, line in split_lines(stream):
+        for number, line in lines(stream):
             if record and (begins.match(line.decode(errors="replace")) or len(record) > MAX_MESSAGE_BYTES):
                 yield first, bytes(record)
                 record.clear()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from jobtrail.schemas.patterns import PatternSet, linear
+from jobtrail.schemas.text import undecorated
 
 
 class Level(IntEnum):
@@ -38,7 +39,6 @@ class Peeled:
         return self.task, self.rank, self.local_rank, self.process
 
 
-_ESCAPES = linear(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]*\x07|[()][A-Z])|#033\[[0-9;]*m")
 # A bar has no line break after it, so the next message lands on its line.
 _BAR_THEN_TEXT = linear(r"^.*\d+/\d+ \[[\d:]+<[^\]]*\] ?(\S.{8,})$")
 _LEVELS = {
@@ -98,9 +98,7 @@ _MAX_LENGTH = 20_000
 
 def visible(raw: str) -> str:
     """The last thing drawn on the line, without colours."""
-    text = raw[-_MAX_LENGTH:] if "\r" in raw else raw[:_MAX_LENGTH]
-    if "\x1b" in text or "#033" in text:
-        text = _ESCAPES.sub("", text)
+    text = undecorated(raw[-_MAX_LENGTH:] if "\r" in raw else raw[:_MAX_LENGTH])
     drawn = [part for part in text.split("\r") if part.strip()]
     if len(drawn) < 2:
         return drawn[0].rstrip() if drawn else ""

@@ -13,6 +13,15 @@ T = TypeVar("T")
 # Control characters, and the marks that reorder the text around them.
 _UNPRINTABLE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 _ESCAPES = {code: chr(code).encode("unicode_escape").decode() for code in _UNPRINTABLE}
+# rsyslog writes the escape character as #033.
+_TERMINAL_CODES = r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]*\x07|[()][A-Z])|#033\[[0-9;]*m"
+
+
+def undecorated(text: str) -> str:
+    """Without a terminal's colours, and with ordinary spaces where a web page or a mail program put no-break ones."""
+    if "\x1b" in text or "#033" in text:
+        text = linear(_TERMINAL_CODES).sub("", text)
+    return text.replace("\xa0", " ")
 
 
 def printable(text: str) -> str:

@@ -8,9 +8,11 @@ import subprocess
 
 import pytest
 
+from jobtrail.ingest.formats.file_options import options_for_file
 from jobtrail.output.digest.messages import as_messages
 from jobtrail.output.file_names import job_by_likely_name, job_by_slurms_name, named_file
 from jobtrail.schemas.output import OutputFile, OutputLine, Progress, ProgressKind
+from jobtrail.schemas.settings import SourceOptions
 from jobtrail.store import job_output
 from tests.support.messages import at, end, log, start
 from tests.support.output import output_of, texts_of
@@ -85,6 +87,41 @@ def test_another_name_is_a_stated_guess_or_needs_the_flag(site, job):
     site.run("ingest", site.folder / "train.log", "--job", 4711)
     site.run("ingest", written(site, "syslog-4711.out", [log("n1", 1, "hello")]))
     assert texts_of(site, 4711) == [[["two"], ["one"]]]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "2026-03-02 10:15:07,412 INFO %s",
+        "2026-03-02T10:15:07Z INFO trainer: %s",
+        "2026-03-02 10:15:07,412 - trainer - INFO - %s",
+        "\x1b[32m2026-03-02 10:15:07.412\x1b[0m | INFO | %s",
+        "2026-03-02 10:15:07 trainer INFO: %s",
+        "2026-03-02 10:15:07 epoch 1: %s",
+        "Mar 02 10:15:07 %s",
+        "[2026-03-02 10:15:07,412] [INFO] [engine.py:7:load] %s",
+        "[rank0]: %s",
+        "{'loss': 1.2, 'note': '%s'}",
+    ],
+)
+@pytest.mark.parametrize("banner", [[], ["starting"]])
+def test_output_under_a_likely_name_is_not_taken_for_a_feed(layout, banner):
+    head = "\n".join([*banner, *[layout % "loading the data"] * 3]).encode()
+    assert options_for_file("train-4711.out", head, SourceOptions()).format == "job-output"
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "-- Boot 1 --\n" + "Mar 02 10:15:07 n1 kernel: hello\n" * 2,
+        "[2026-03-02T10:15:07.412] sched: Allocate JobId=7 NodeList=n1",
+        "JobID|State|Start|End\n7|FAILED|2026-03-02T10:15:07|2026-03-02T10:16:07\n",
+        json.dumps(start(7, 0)),
+        json.dumps([start(7, 0)], indent=2),
+    ],
+)
+def test_a_feed_under_such_a_name_stays_a_feed(head):
+    assert options_for_file("saved-20260302.out", head.encode(), SourceOptions()).format is None
 
 
 def test_a_later_reading_or_a_copy_replaces_the_earlier_in_any_order(site, job):

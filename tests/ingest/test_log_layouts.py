@@ -52,6 +52,28 @@ def test_every_layout_gives_a_message_of_two_lines_once(layout):
         ]
 
 
+@pytest.mark.parametrize("layout", [layout for layout in LAYOUTS if layout.startswith("short")])
+def test_a_log_that_was_pasted_or_saved_in_colour_gives_the_same_lines(layout):
+    text = LAYOUTS[layout]
+    [clean] = read(text, **OPTIONS)
+    for saved in text.replace(" ", "\xa0"), "\x1b[32m" + text.replace("NVRM: ", "\x1b[33mNVRM: \x1b[0m", 1):
+        assert read(saved, "\x1b[0m", **OPTIONS) == [clean]
+
+
+def test_a_dmesg_in_colour_keeps_its_own_times():
+    line = "\x1b[32m[Mon Mar  2 13:19:55 2026] \x1b[0m\x1b[33mNVRM: \x1b[0m\x1b[1mXid (PCI:0000:3b:00): 79\x1b[0m"
+    found = read(line, line, node="n1", **OPTIONS)
+    assert [(one["time"], one["message"]) for one in found] == [(WHEN, "NVRM: Xid (PCI:0000:3b:00): 79")] * 2
+
+
+@pytest.mark.parametrize("rest", ["INFO trainer: loading", "ERROR it failed", "- trainer - INFO - loading"])
+def test_a_programs_log_level_is_no_host(rest):
+    lines = [f"{WHEN.isoformat()} {rest}"] * 2
+    assert [(one["host"], one["time"], one["message"]) for one in read(*lines, node="n1")] == [("n1", WHEN, rest)] * 2
+    facts = decode(f"{WHEN.isoformat()} n2 kernel: hello", *lines)
+    assert ([one["host"] for one in lines_in(facts)], len(facts.dead_letters)) == (["n2"], 2)
+
+
 def test_a_zone_name_with_several_meanings_needs_the_zone():
     line = "Mon 2026-03-02 20:19:55 CST n1 kernel: x"
     assert "--timezone" in decode(line).dead_letters[0].reason

@@ -34,6 +34,13 @@ def test_any_name_and_a_compressed_copy_give_the_same_root_line(site):
     assert copied["verdict"]["root_line"] == original["verdict"]["root_line"]
 
 
+def test_output_that_was_pasted_from_a_web_page_gets_the_same_verdict(site):
+    [original] = site.json("why", FAILED)
+    [pasted] = site.json("why", site.file(FAILED.name, [FAILED.read_text().replace(" ", "\xa0")]))
+    for key in ("cause", "blame", "root_line", "culprit_node"):
+        assert pasted["verdict"][key] == original["verdict"][key]
+
+
 @pytest.mark.parametrize(
     "line",
     [

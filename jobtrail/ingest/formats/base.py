@@ -9,6 +9,7 @@ import orjson
 
 from jobtrail.ingest.sink import Sink
 from jobtrail.schemas.settings import SourceOptions
+from jobtrail.schemas.text import undecorated
 
 PROBE_BYTES = 65_536
 EMPTY_LISTING = "a listing with nothing in it"
@@ -28,7 +29,7 @@ class Probe:
 
     @cached_property
     def text(self) -> str:
-        return self.payload[:PROBE_BYTES].decode("utf-8-sig", errors="replace").strip()
+        return undecorated(self.payload[:PROBE_BYTES].decode("utf-8-sig", errors="replace")).strip()
 
     @cached_property
     def document(self) -> Any:

@@ -1,7 +1,5 @@
 """Every format, in the order in which they are asked whether they recognise a message."""
 
-from pathlib import PurePath
-
 import msgspec
 
 from jobtrail.ingest.formats import job_output
@@ -25,12 +23,8 @@ from jobtrail.ingest.formats.slurm import (
     table,
     topology,
 )
-from jobtrail.ingest.opening import refuse_if_not_text
 from jobtrail.ingest.sink import Sink
-from jobtrail.output.file_names import job_by_likely_name, job_by_slurms_name
-from jobtrail.output.flight_recorder import is_dump
 from jobtrail.schemas.errors import InputError
-from jobtrail.schemas.patterns import linear
 from jobtrail.schemas.settings import SourceOptions
 
 
@@ -82,40 +76,3 @@ def recognise(payload: bytes, options: SourceOptions) -> Format | None:
 def format_for(payload: bytes, options: SourceOptions) -> Format | None:
     """The format that the options name, or else the one that recognises the payload."""
     return format_named(options.format) if options.format else recognise(payload, options)
-
-
-def options_for_file(name: str, head: bytes, options: SourceOptions) -> SourceOptions:
-    """Settles the format where the file's name or the user's options say more than its content."""
-    refuse_if_not_text(head)
-    if options.format.lower() == job_output.FORMAT.name if options.format else _is_job_output(name, head, options):
-        return options.model_copy(update={"format": job_output.FORMAT.name})
-    table.refuse_cut_off_layout(head.decode(errors="replace"))
-    if options.format:
-        return options
-    for one in FORMATS.values():
-        if one.file_name and linear(one.file_name).fullmatch(PurePath(name).name):
-            return options.model_copy(update={"format": one.name})
-    if one_format := topology.format_of_file(head, options):
-        return options.model_copy(update={"format": one_format.name})
-    if options.columns and recognise(head, options) is None:
-        is_smi = any("." in column for column in options.columns)
-        return options.model_copy(update={"format": (nvidia_smi if is_smi else table).FORMAT.name})
-    if options.node and _is_plain_text(head, options):
-        return options.model_copy(update={"format": node_logs.PLAIN_FORMAT.name})
-    return options
-
-
-def _is_job_output(name: str, head: bytes, options: SourceOptions) -> bool:
-    if options.job or job_by_slurms_name(name) or is_dump(head):
-        return True
-    return bool(job_by_likely_name(name)) and not (options.node or options.columns) and _is_plain_text(head, options)
-
-
-def _is_plain_text(head: bytes, options: SourceOptions) -> bool:
-    lines = head.splitlines()[:50]
-    is_text = b"\0" not in head and not head.lstrip().startswith((b"{", b"["))
-    return (
-        is_text
-        and not recognise(head, options)
-        and 2 * sum(bool(recognise(line, options)) for line in lines) < len(lines)
-    )

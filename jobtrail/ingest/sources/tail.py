@@ -10,8 +10,9 @@ from msgspec import Struct
 from jobtrail.ingest.batch import MAX_MESSAGE_BYTES
 from jobtrail.ingest.files import source_of
 from jobtrail.ingest.formats.base import PROBE_BYTES, Splitter
-from jobtrail.ingest.formats.registry import format_for, options_for_file
-from jobtrail.ingest.splitting import spans_lines, split_lines
+from jobtrail.ingest.formats.file_options import options_for_file
+from jobtrail.ingest.formats.registry import format_for
+from jobtrail.ingest.splitting import spans_lines, split_log_lines
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.settings import SourceOptions
 
@@ -56,14 +57,14 @@ def layout_of(stream: IO[bytes], name: str, options: SourceOptions, is_finished:
     """None until the file has a whole line."""
     stream.seek(_text_start(stream))
     head = _whole_lines(stream, PROBE_BYTES, is_finished).removeprefix(codecs.BOM_UTF8)
-    if not (first := next(split_lines(io.BytesIO(head)), None)):
+    if not (first := next(split_log_lines(io.BytesIO(head)), None)):
         return None
     options = options_for_file(name, head, options)
     whole = format_for(head, options)
     if spans_lines(head) or options.format == "job-output":
         raise InputError("it is not a log of lines: read it with `jobtrail ingest`")
     if not (whole and whole.split):
-        return Layout(source_of(first[1]), options, split_lines, b"")
+        return Layout(source_of(first[1]), options, split_log_lines, b"")
     if whole.name not in (*_OF_RECORDS, *_OF_ROWS):
         raise InputError(f"a file in the format {whole.name} cannot be followed: read it with `jobtrail ingest`")
     has_header = whole.name in _OF_ROWS and not options.columns

@@ -13,7 +13,7 @@ from jobtrail.ingest.formats.logs.syslog import A_MARKER, JOURNAL_MARKER, match_
 from jobtrail.ingest.formats.slurm import slurmctld_log
 from jobtrail.ingest.line_order import LineOrder
 from jobtrail.ingest.sink import MAX_LINE_LENGTH, Sink
-from jobtrail.ingest.splitting import records_in, split_lines, split_records
+from jobtrail.ingest.splitting import records_in, split_log_lines, split_records
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.patterns import Match, linear
 from jobtrail.schemas.settings import SourceOptions
@@ -87,7 +87,7 @@ def _read_slurmd(line: str, out: Sink) -> None:
 def split_loose_records(stream: IO[bytes], _options: SourceOptions) -> Iterator[tuple[int, bytes]]:
     """A line for each message, but a line that has a time keeps the indented lines after it."""
     first, record, is_dated = 0, b"", False
-    for number, line in split_lines(stream):
+    for number, line in split_log_lines(stream):
         text = line.decode(errors="replace")
         has_time = bool(match_line(text.lstrip()) or _DMESG.match(text.lstrip()))
         if is_dated and not has_time and text[0] in " \t" and len(record) + len(line) < MAX_LINE_LENGTH:
@@ -122,13 +122,13 @@ DMESG_FORMAT = Format(
     "dmesg",
     lambda probe: bool(_DMESG.match(_JOURNAL_TITLE.sub("", probe.text))),
     _read_dmesg,
-    split=split_records(_DMESG_BEGINS),
+    split=split_records(_DMESG_BEGINS, split_log_lines),
 )
 FABRIC_MANAGER_FORMAT = Format(
     "fabric-manager",
     lambda probe: bool(_FABRIC_MANAGER.match(probe.text)),
     _read_fabric_manager,
-    split=split_records(_FABRIC_MANAGER),
+    split=split_records(_FABRIC_MANAGER, split_log_lines),
 )
 SLURMD_FORMAT = Format(
     "slurmd-log",

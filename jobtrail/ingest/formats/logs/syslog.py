@@ -11,7 +11,7 @@ from jobtrail.ingest.formats.base import Format, Probe
 from jobtrail.ingest.formats.columns import compute, matching, split
 from jobtrail.ingest.formats.logs.log_entry import ROUTED_PROGRAMS, UPTIME, read_entry
 from jobtrail.ingest.sink import MAX_LINE_LENGTH, Sink
-from jobtrail.ingest.splitting import split_lines
+from jobtrail.ingest.splitting import split_log_lines
 from jobtrail.schemas.errors import InputError
 from jobtrail.schemas.patterns import Match, linear
 from jobtrail.schemas.settings import SourceOptions
@@ -40,6 +40,8 @@ _BARE_TAG = linear(
 _COMMON_LINE = (
     r"20[1-8]\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[+-]\d\d:\d\d) \w[\w.-]{0,99} [\w./-]+(?:\[\d+\])?: [ -~]*"
 )
+# A program's own log has one of these after its time, where syslog has the host.
+_NOT_HOSTS = ("DEBUG", "INFO", "NOTICE", "WARN", "WARNING", "ERROR", "CRITICAL", "FATAL", "-", "--", "|")
 A_MARKER = "a marker that journalctl adds"
 JOURNAL_MARKER = linear(r"-- (?:Boot|Reboot|Logs begin|Journal begins|No entries)")
 
@@ -51,6 +53,19 @@ def match_line(line: str) -> Match[str] | None:
     return None
 
 
+def _is_a_programs_own(match: Match[str]) -> bool:
+    return match.re is _FILE_FORMAT and match["host"] in _NOT_HOSTS
+
+
+def names_its_sender(line: str) -> bool:
+    """Whether it has both a host and a program. Any line that begins with a time can be read as syslog without them."""
+    if not (match := match_line(line)) or _is_a_programs_own(match):
+        return False
+    program = match["program"] or ""
+    is_tagged = program not in _NOT_HOSTS and program[:1].isalpha() if program else _BARE_TAG.match(match["text"])
+    return bool(match["host"] and is_tagged)
+
+
 def _continues(line: str) -> bool:
     """journalctl and dmesg indent the later lines of a message."""
     return line.startswith((" ", "\t")) and not match_line(line.lstrip())
@@ -58,7 +73,7 @@ def _continues(line: str) -> bool:
 
 def split_messages(stream: IO[bytes], _options: SourceOptions) -> Iterator[tuple[int, bytes]]:
     first, message = 0, b""
-    for number, line in split_lines(stream):
+    for number, line in split_log_lines(stream):
         is_indented = line.startswith((b" ", b"\t"))
         if is_indented and 0 < len(message) < MAX_LINE_LENGTH - len(line) and _continues(line.decode(errors="replace")):
             message += b"\n" + line
@@ -94,7 +109,9 @@ def read_line(line: str, out: Sink) -> None:
 def read_match(match: Match[str], out: Sink, default_host: str | None = None) -> None:
     """What follows the match is the later lines of its message."""
     host, program, text = match["host"] or default_host, match["program"] or "", match["text"]
-    if not program and (tag := _BARE_TAG.match(text)):
+    if _is_a_programs_own(match):
+        host, program, text = default_host, "", match.string[match.end(1) : match.end()].lstrip()
+    elif not program and (tag := _BARE_TAG.match(text)):
         program, text = tag[1] or tag[2], text[tag.end() :]
     if later_lines := match.string[match.end() :]:
         text += "\n".join(map(str.strip, later_lines.split("\n")))
@@ -125,7 +142,8 @@ def read_all(out: Sink) -> Sequence[int]:
     message = compute.replace_substring_regex(
         compute.ascii_trim(text, " "), f"^{UPTIME.pattern}", "", max_replacements=1
     )
-    special = compute.or_(compute.is_in(program, pa.array(ROUTED_PROGRAMS)), compute.equal(host, "localhost"))
+    is_unnamed = compute.is_in(host, pa.array(("localhost", *_NOT_HOSTS)))
+    special = compute.or_(compute.is_in(program, pa.array(ROUTED_PROGRAMS)), is_unnamed)
     plain = ~special.to_numpy(zero_copy_only=False)
     out.log_columns(
         host.filter(plain), time.filter(plain), program.filter(plain), message.filter(plain), indices[plain]
@@ -134,7 +152,9 @@ def read_all(out: Sink) -> Sequence[int]:
 
 
 def recognises(probe: Probe) -> bool:
-    return match_line(probe.text) is not None or bool(JOURNAL_MARKER.match(probe.text))
+    if match := match_line(probe.text):
+        return bool(probe.options.node) or not _is_a_programs_own(match)
+    return bool(JOURNAL_MARKER.match(probe.text))
 
 
 FORMAT = Format("syslog", recognises, decode, read_all, split_messages, lenient=True)
