@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from jobtrail.schemas.output import OutputLine, Progress, ProgressKind
 from jobtrail.schemas.patterns import linear
+from jobtrail.schemas.text import undecorated
 
 # A site's own patterns. A group named `step` gives the number.
 SitePatterns = Sequence[tuple[ProgressKind, str]]
@@ -17,7 +18,6 @@ HINT += r"|ENERGY:|TIMING:|DAV:|RMM:| F= |(?i:sav\w+ model|model saved)"
 _NUMBER = r"(?P<step>\d{1,3}(?:,\d{3}){1,4}\b|\d{1,15})"
 _CHECKPOINT = r"(?:checkpoint|ckpt|restart (?:file|data))"
 _HINT = linear(HINT)
-_COLOUR = linear(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SAVED = linear(
     rf"(?i)\b(?:saved|wrote|finished (?:saving|writing))\b.{{0,30}}{_CHECKPOINT}"
     rf"|{_CHECKPOINT}.{{0,200}}\b(?:saved|written|finalized successfully|is ready now)\b"
@@ -91,7 +91,7 @@ def read_site_progress(text: str, site_patterns: SitePatterns) -> Progress | Non
 
 def _drawings(text: str) -> list[str]:
     """The last few, last first. A message can have been printed over the end of a bar."""
-    plain = _COLOUR.sub("", text) if "\x1b" in text else text
+    plain = undecorated(text)
     return [drawing for drawing in plain.rsplit("\r", 4)[:-5:-1] if drawing.strip()]
 
 

@@ -104,7 +104,9 @@ def test_another_name_is_a_stated_guess_or_needs_the_flag(site, job):
         "{'loss': 1.2, 'note': '%s'}",
     ],
 )
-@pytest.mark.parametrize("banner", [[], ["starting"]])
+@pytest.mark.parametrize(
+    "banner", [[], ["starting"], ["nodes 4"], ["SLURM_NNODES=4 SLURM_NTASKS=8"], ["starting", "\0"]]
+)
 def test_output_under_a_likely_name_is_not_taken_for_a_feed(layout, banner):
     head = "\n".join([*banner, *[layout % "loading the data"] * 3]).encode()
     assert options_for_file("train-4711.out", head, SourceOptions()).format == "job-output"

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from jobtrail.ingest.formats import job_output
 from jobtrail.ingest.formats.logs import node_logs, syslog
-from jobtrail.ingest.formats.metrics import nvidia_smi
+from jobtrail.ingest.formats.metrics import nvidia_smi, prometheus_text, telegraf
 from jobtrail.ingest.formats.registry import FORMATS, recognise
 from jobtrail.ingest.formats.slurm import slurmctld_log, table, topology
 from jobtrail.ingest.opening import refuse_if_not_text
@@ -17,6 +17,8 @@ from jobtrail.schemas.patterns import linear
 from jobtrail.schemas.settings import SourceOptions
 
 _LINES_LOOKED_AT = 50
+# Programs also begin a line with a time, or print `loss 1.5` or `a=1 b=2`. So one line cannot tell these from output.
+_LIKE_OUTPUT = (syslog.FORMAT, slurmctld_log.FORMAT, prometheus_text.FORMAT, telegraf.LINE_FORMAT)
 
 
 def options_for_file(name: str, head: bytes, options: SourceOptions) -> SourceOptions:
@@ -42,10 +44,9 @@ def options_for_file(name: str, head: bytes, options: SourceOptions) -> SourceOp
 def _is_job_output(name: str, head: bytes, options: SourceOptions) -> bool:
     if options.job or job_by_slurms_name(name) or is_dump(head):
         return True
-    if options.node or options.columns or not job_by_likely_name(name) or b"\0" in head or spans_lines(head):
+    if options.node or options.columns or not job_by_likely_name(name) or spans_lines(head):
         return False
-    # Programs begin their lines with a time too, so the first line cannot settle it for these two.
-    if recognise(head, options) not in (None, syslog.FORMAT, slurmctld_log.FORMAT):
+    if recognise(head, options) not in (None, *_LIKE_OUTPUT):
         return False
     lines = [line for _, line in islice(split_log_lines(io.BytesIO(head)), _LINES_LOOKED_AT)]
     return 2 * sum(_is_a_feeds(line, options) for line in lines) < len(lines)
