@@ -59,11 +59,11 @@ def _is_a_programs_own(match: Match[str]) -> bool:
 
 def names_its_sender(line: str) -> bool:
     """Whether it has both a host and a program. Any line that begins with a time can be read as syslog without them."""
-    if not (match := match_line(line)) or _is_a_programs_own(match):
+    if not (match := match_line(line)) or not match["host"] or _is_a_programs_own(match):
         return False
-    program = match["program"] or ""
-    is_tagged = program not in _NOT_HOSTS and program[:1].isalpha() if program else _BARE_TAG.match(match["text"])
-    return bool(match["host"] and is_tagged)
+    if program := match["program"]:
+        return program[0].isalpha() and program not in _NOT_HOSTS
+    return bool(_BARE_TAG.match(match["text"]))
 
 
 def _continues(line: str) -> bool:
