@@ -70,7 +70,7 @@ def test_old_shared_and_planned_failures_drain_nothing_but_a_confident_verdict_d
         assert [incident["node"] for incident in site.json("incidents")] == ["c1"]
         slurm.run("scontrol", "update", "NodeName=c1", "State=RESUME")
         site.run("rebuild")
-        eventually(lambda: slurm.run("sinfo", "--noheader", "--nodes=c1", "--format=%T") == "idle")
+        slurm.wait_until_idle("c1")
         assert remediate(site) == []
     finally:
         slurm.run("scontrol", "delete", slurm.run("scontrol", "--oneliner", "show", "reservation").split()[0])

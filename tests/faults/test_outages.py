@@ -58,8 +58,7 @@ async def test_the_database_is_down_past_the_session_timeout_and_then_drops_repl
     assert served.everything() == clean_run
 
 
-def test_workers_start_together_and_come_and_go_while_the_database_is_slow(broker, newly_served, clean_run):
-    (served := newly_served).configure(QUICK)
+def test_workers_start_together_and_come_and_go_while_the_database_is_slow(broker, served, clean_run):
     topics, group = [broker.topic(partitions=2) for _ in FEEDS], uuid.uuid4().hex
     worker = ["run", *reading(broker, *topics, group=group), "--role", "ingest", "--port", 0]
     is_start = {message: b"JobStart" in message or b'"state":null' in message for message in FEEDS["jobs"]}

@@ -4,6 +4,7 @@ import os
 import pwd
 import sys
 import time
+import uuid
 from datetime import datetime, timedelta
 
 import pytest
@@ -19,9 +20,9 @@ CRASH = "python3 -c '{}[0]'"
 
 
 @pytest.fixture
-def cluster(accounted_slurm, site, monkeypatch):
+def cluster(accounted_slurm, monkeypatch):
     # Jobs of one name form a run, so with the default name three tests' failures would make a crash loop.
-    monkeypatch.setenv("SBATCH_JOB_NAME", site.folder.name)
+    monkeypatch.setenv("SBATCH_JOB_NAME", f"test-{uuid.uuid4().hex}")
     accounted_slurm.reset()
     return accounted_slurm
 

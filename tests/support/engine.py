@@ -47,10 +47,9 @@ class WarmEngine:
                 self._release()
 
     def leave(self, parent):
-        """Closes the folder that is open, if it is anywhere under this one."""
-        with self._lock:
-            if self._held_folder and self._held_folder.is_relative_to(parent):
-                self._release()
+        """Lets go of every folder under this one."""
+        for folder in [folder for folder in self._managed if folder.is_relative_to(parent)]:
+            self.let_go(folder)
 
     @contextmanager
     def lent(self, folder):

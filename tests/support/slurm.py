@@ -63,8 +63,12 @@ class Slurm:
         for node, state in self.states().items():
             if state.startswith(("drain", "down")):
                 self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
-        # For a second after it is resumed a node is "idle*", or not responding, which jobtrail counts as down.
-        eventually(lambda: self.run("sinfo", "--noheader", "--partition=main", "--format=%T") == "idle")
+        self.wait_until_idle(*NODES)
+
+    def wait_until_idle(self, *nodes):
+        """For a second after it is resumed a node is `idle*`, or not responding, which jobtrail counts as down."""
+        chosen = "--partition=main", f"--nodes={','.join(nodes)}"
+        eventually(lambda: self.run("sinfo", "--noheader", *chosen, "--format=%T") == "idle")
 
 
 @contextmanager
